@@ -1,0 +1,1 @@
+"""The `jobyard` command. It presents, and decides nothing."""

@@ -1,0 +1,1 @@
+"""Where things live: paths, settings and the owner file."""

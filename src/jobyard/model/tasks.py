@@ -1,0 +1,53 @@
+"""Where tasks stand. Tasks with the same past share one `History`, so that none needs an object of its own."""
+
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from jobyard.model.records import Cause
+
+# In this order: a job's state is the first that any of its tasks has.
+State = Literal["running", "waiting", "held", "failed", "cancelled", "skipped", "succeeded"]
+STATES: tuple[State, ...] = get_args(State)
+UNFINISHED: tuple[State, ...] = ("running", "waiting", "held")
+
+
+def overall(counts: Mapping[State, int]) -> State:
+    return next((state for state in STATES if counts.get(state)), "succeeded")
+
+
+class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """What a task's earlier attempts mean for its next."""
+
+    attempts: int = 0
+    note: str = ""  # why it was held, sent back or ended, where its last record does not say
+    failed_on: tuple[str, ...] = ()  # hosts to avoid while there are others
+    charged: tuple[str, ...] = ()  # the host of each failure that used a retry
+    unstartable: bool = False  # it has failed to start once
+    losses: int = 0
+    lost_batch: int = 0  # set while its last attempt is lost, and may yet turn up
+    requeues: int = 0
+    checkpoint: int = 0  # the attempt whose folder it resumes from
+    resumed: bool = False
+    idle_checkpoints: int = 0
+    mem: float = 0  # limits that doubling has reached
+    time: float = 0
+    not_before: float = 0
+
+
+class Intent(Struct, frozen=True, omit_defaults=True):
+    """What was asked of tasks that are handed out. Only their launcher can say whether they have started."""
+
+    then: State  # for those that come back unstarted, or would run again
+    stop: Cause | None = None  # set if one that has started is to be stopped
+    note: str = ""
+    by_user: bool = False  # so even a `--no-rerun` task may run again
+
+
+class Standing(Struct, frozen=True, omit_defaults=True):
+    state: State
+    history: History = History()
+    allocation: int = 0  # these three only while running
+    batch: int = 0
+    intent: Intent | None = None

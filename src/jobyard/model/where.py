@@ -1,0 +1,62 @@
+"""Host requirements: `--where "mem >= 64G and site == 'lab'"`."""
+
+import ast
+import re
+from functools import lru_cache
+
+from simpleeval import EvalWithCompoundTypes
+
+from jobyard.model.resources import Offer
+from jobyard.model.units import MILLI, parse_size
+
+MAX_LENGTH = 2000
+_STRING_OR_SIZE = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([0-9]+(?:\.[0-9]+)?[KMGTP](?:i?B)?)\b""", re.IGNORECASE)
+# The server evaluates these, so nothing that calls, loops or computes is allowed.
+_OPERATIONS = (ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.Compare, ast.cmpop)
+_OPERANDS = (ast.Name, ast.Load, ast.Constant, ast.Tuple, ast.List)
+
+
+@lru_cache(maxsize=1024)
+def parse(requirement: str) -> ast.expr:
+    """Raises ValueError, saying what is wrong with it."""
+    if len(requirement) > MAX_LENGTH:
+        raise ValueError(f"it is longer than {MAX_LENGTH:,} characters")
+    source = _STRING_OR_SIZE.sub(lambda found: str(parse_size(found[1])) if found[1] else found[0], requirement)
+    try:
+        tree = ast.parse(source.strip(), mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError("it is not an expression") from error
+    for node in ast.walk(tree):
+        if not isinstance(node, _OPERATIONS + _OPERANDS):
+            raise ValueError("only names, quoted text, numbers, comparisons, `in`, `and`, `or` and `not` may be used")
+        if isinstance(node, ast.Constant):
+            node.value = _value(node.value)
+    return tree
+
+
+def names(requirement: str) -> set[str]:
+    return {node.id for node in ast.walk(parse(requirement)) if isinstance(node, ast.Name)}
+
+
+def attributes(host: str, offer: Offer) -> dict[str, str | float]:
+    given = {**dict(offer.named), **dict(offer.labels), "host": host, "arch": offer.arch}
+    measured = {"cpus": offer.cpus / MILLI, "mem": offer.mem, "gpus": len(offer.gpu_ids)}
+    return {name: _value(value) for name, value in (given | measured).items()}
+
+
+def matches(requirement: str, host: str, offer: Offer) -> bool:
+    """A label that the host lacks is None; ordering None, or text against a number, matches nothing."""
+    known = attributes(host, offer)
+    evaluator = EvalWithCompoundTypes(names={name: known.get(name) for name in names(requirement)})
+    try:
+        return bool(evaluator.eval(requirement, previously_parsed=parse(requirement)))
+    except (TypeError, RecursionError):
+        return False
+
+
+def _value(value: object) -> str | float:
+    """Labels are text, yet `cuda >= 12` and `rack == '4'` should do what they say: both sides are read alike."""
+    text = str(value)
+    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        return float(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,1 @@
+"""Offers a host's resources, and keeps its launchers and their records."""
