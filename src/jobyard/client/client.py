@@ -1,0 +1,138 @@
+"""The way in for Python programs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Self, Unpack
+
+from msgspec import Struct
+
+from jobyard.client import daemon
+from jobyard.client.job import Job
+from jobyard.client.link import Link, Stopped, new_id
+from jobyard.formats.options import Options
+from jobyard.formats.submission import build, preview, remarks
+from jobyard.home.owner import Owner, owned_elsewhere, read_owner
+from jobyard.home.paths import Home
+from jobyard.model.codec import Text
+from jobyard.model.views import HostInfo, JobStatus, ServerInfo
+from jobyard.wire import requests
+
+Command = Sequence[str | bytes | os.PathLike[str]] | str
+_JOBS_PER_PAGE = 500
+
+
+class DryRun(Struct):
+    count: int
+    tasks: Iterator[tuple[Text, Text]]  # each task's name and command
+    remarks: list[str]  # missing inputs and unmet needs
+
+
+class Client:
+    """Talks to the server of a home, by default `$JOBYARD_HOME`, and starts it when there is none."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        self._home = Home(home)
+        self._link = Link(self._home)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Disconnect. Jobs go on."""
+        self._link.close()
+
+    def submit(self, command: Command, **options: Unpack[Options]) -> Job:
+        """Returns once the job is on disk. Options are the command line's long ones, with underscores."""
+        submission = build(command, options)
+        uploads = [requests.Upload(page) for page in submission.pages]
+        return Job(self._link, self._link.ask(requests.Submit(new_id(), submission.spec), int, after=uploads))
+
+    def dry_run(self, command: Command, **options: Unpack[Options]) -> DryRun:
+        """What `submit` would run."""
+        submission = build(command, options)
+        steps = [step for step in submission.spec.steps if not step.notice]
+        unmet = [remark for step in steps for remark in self._link.ask(requests.Check(step.policy), list[str])]
+        return DryRun(sum(step.items.count for step in steps), preview(submission), remarks(submission) + unmet)
+
+    def job(self, address: int | str) -> Job:
+        """The job `7` or `"last"`, or the task `"7.S031"`."""
+        status = self._link.ask(requests.Status(Text(address)), JobStatus)
+        _, dot, task = str(address).partition(".")
+        return Job(self._link, status.id, task if dot else None)
+
+    def jobs(self, *, ended: bool) -> Iterator[JobStatus]:
+        """The jobs that have ended, or those that have not, the newest first."""
+        before, limit = None, 25
+        while page := self._link.ask(requests.Jobs(ended, before, limit), list[JobStatus]):
+            yield from page
+            before, limit = page[-1].id, _JOBS_PER_PAGE
+
+    def forget_older_than(self, seconds: float) -> int:
+        """Erase the jobs that ended longer ago than that, and return their number."""
+        return self._link.ask(requests.ForgetOld(new_id(), seconds), int)
+
+    def hosts(self) -> list[HostInfo]:
+        return self._link.ask(requests.Hosts(), list[HostInfo])
+
+    def drain(self, host: str, *, now: bool = False) -> None:
+        """Start nothing more on a host. With `now`, its running tasks are stopped, to run elsewhere."""
+        self._link.ask(requests.SteerHost(new_id(), "evict" if now else "drain", Text(host)), int)
+
+    def resume(self, host: str) -> None:
+        """End a host's draining or quarantine."""
+        self._link.ask(requests.SteerHost(new_id(), "resume", Text(host)), int)
+
+    def invite_worker(self, name: str | None = None) -> str:
+        """The text of an invitation, with which any number of workers may join. Keep it secret."""
+        return self._link.ask(requests.Invite(None if name is None else Text(name)), str)
+
+    def revoke(self, name: str) -> None:
+        """Withdraw an invitation, and cut off the workers that joined with it."""
+        self._link.ask(requests.Revoke(new_id(), Text(name)), int)
+
+    def server_status(self) -> ServerInfo:
+        """Starts nothing."""
+        if self._running_owner():
+            with suppress(Stopped):
+                return self._link.ask(requests.Configure(), ServerInfo, start=False)
+        return ServerInfo(running=False, home=Text(self._home.path))
+
+    def start_server(
+        self,
+        *,
+        listen: str | None = None,
+        local_worker: bool | None = None,
+        lease: str | None = None,
+        take_over: bool = False,
+    ) -> ServerInfo:
+        """Returns once the server is ready. Settings are remembered, and a running server takes them on."""
+        given = {"listen": listen, "local-worker": local_worker, "lease": lease}
+        settings: dict[str, str | bool] = {key: value for key, value in given.items() if value is not None}
+        if take_over or not self._running_owner():
+            daemon.start(self._home, settings, take_over)
+        return self._link.ask(requests.Configure(settings), ServerInfo)
+
+    def restart_server(self) -> ServerInfo:
+        """Running tasks go on undisturbed."""
+        if owner := self._running_owner():
+            daemon.interrupt(owner)
+        return self.start_server()
+
+    def stop_server(self, *, force: bool = False) -> None:
+        """Refused while tasks run, unless `force`, which stops them to run again later."""
+        if owner := self._running_owner():
+            with suppress(Stopped):
+                self._link.ask(requests.Stop(force), int, start=False)
+                daemon.await_exit(owner)
+
+    def _running_owner(self) -> Owner | None:
+        owner = read_owner(self._home)
+        if owner is None or owner.process.gone():
+            return None
+        if not owner.process.alive():
+            raise owned_elsewhere(self._home, owner)
+        return owner

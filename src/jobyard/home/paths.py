@@ -1,0 +1,44 @@
+"""The files of a home."""
+
+import os
+
+from jobyard.model.errors import Refused
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+        chosen = os.path.expanduser(path or os.environ.get("JOBYARD_HOME") or os.path.join(state, "jobyard"))
+        try:
+            self.path = os.path.abspath(chosen)
+        except OSError as error:
+            raise unusable(chosen, error) from None
+        self.database = os.path.join(self.path, "jobyard.db")
+        self.packs = os.path.join(self.path, "packs")
+        self.settings = os.path.join(self.path, "config.toml")
+        self.owner = os.path.join(self.path, "owner.json")
+        self.log = os.path.join(self.path, "jobyard.log")
+        self.reserve = os.path.join(self.path, "reserve")
+        self.tls = os.path.join(self.path, "server.pem")
+        self.invitation = os.path.join(self.path, "worker.invitation")
+
+
+def unusable(path: str, error: OSError) -> Refused:
+    return Refused(
+        f"Jobyard cannot keep its state in {path}: {error.strerror}.",
+        "Mend that, or set JOBYARD_HOME to a folder that you can write to.",
+    )
+
+
+def write_whole(path: str, content: bytes) -> None:
+    """Write a private file so that a crash leaves either all of it or what was there before."""
+    draft = f"{path}.{os.urandom(6).hex()}"
+    with open(draft, "xb", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        try:
+            while content:
+                content = content[file.write(content) :]
+            os.fsync(file.fileno())
+        except OSError:
+            os.unlink(draft)
+            raise
+    os.replace(draft, path)

@@ -1,0 +1,174 @@
+"""What passes between server, worker and launcher about the work itself."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from jobyard.model.items import Row
+from jobyard.model.process import ProcessId
+from jobyard.model.ranges import Ranges
+from jobyard.model.records import Cause, Chunk, Conditions, Machine, Record
+from jobyard.model.resources import Offer, Resources
+
+WorkerKind = Literal["local", "courier", "joined"]  # the server starts the first two
+NOTHING = Raw(b"\xc0")
+
+
+class Allocation(Struct, frozen=True):
+    """Resources on one worker, held for one step."""
+
+    id: int
+    job: int
+    step: int
+    worker: str
+    resources: Resources
+    gpu_ids: tuple[str, ...] = ()
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    grace: float
+    mem: int | None = None
+    time: float | None = None
+    checkpoint_at: float | None = None
+
+
+class Allocate(Struct, tag=True):
+    allocation: Allocation
+    queue: str
+    variables: dict[str, str] = {}  # for a notice: how its job ended
+    spec: Raw = NOTHING  # the core knows neither of these: the server attaches them from the store
+    context: Raw = NOTHING
+
+
+class Run(Struct, tag=True):
+    """A batch. Its id, with a task's position, is the id of an attempt."""
+
+    allocation: int
+    batch: int
+    step: int
+    tasks: Ranges
+    number: int  # of the attempt, from 1
+    limits: Limits
+    patience: float  # seconds after its arrival at which what has not started goes back
+    tolerance: int = 0  # failures in a row after which the rest goes back; 0 for no limit
+    rerunnable: bool = True
+    resumed: bool = False
+    checkpoint: int = 0  # the attempt whose folder to fetch
+    rows: list[Row] = []  # attached by the server
+
+
+class Recall(Struct, tag=True):
+    """Give these tasks back if they have not started; and if one has, stop it for this cause, if any."""
+
+    allocation: int
+    batch: int
+    tasks: Ranges
+    stop: Cause | None
+
+
+class Release(Struct, tag=True):
+    allocation: int
+
+
+class Welcome(Struct, tag=True):
+    """Follows the orders that put a reconnected worker right."""
+
+    lease: float | None
+
+
+class Confirm(Struct, tag=True):
+    """Every delivery up to this one is committed."""
+
+    serial: int
+
+
+class Pong(Struct, tag=True):
+    sent: float
+
+
+class Leave(Struct, tag=True):
+    pass
+
+
+class Fetch(Struct, tag=True, frozen=True):
+    """Asks for the chunk of a checkpoint that follows the one with serial `after`."""
+
+    allocation: int
+    batch: int
+    after: int
+
+
+class Fetched(Struct, tag=True):
+    fetch: Fetch
+    chunk: Chunk | None
+
+
+Order = Allocate | Run | Recall | Release | Welcome | Confirm | Pong | Leave | Fetched
+
+
+class Lease(Struct, tag=True):
+    """From worker to launcher: rerunnable tasks may run until then, on CLOCK_BOOTTIME."""
+
+    until: float
+
+
+class Report(Struct, tag=True, omit_defaults=True):
+    """What a launcher has to say of one batch. Safe to repeat."""
+
+    allocation: int
+    batch: int
+    step: int
+    number: int
+    records: list[Record] = []
+    chunks: list[Chunk] = []
+    returned: Ranges | None = None
+    last: bool = False  # nothing of the batch is left
+    progress: str | None = None
+    conditions: Conditions | None = None
+
+
+class Holding(Struct):
+    """An allocation that a worker knows, with those of its batches that it cannot yet forget."""
+
+    allocation: Allocation
+    batches: list[int] = []
+    progress: str = ""
+
+
+class Hello(Struct, tag=True):
+    worker: str  # random, and new with each worker process
+    host: str
+    kind: WorkerKind
+    offer: Offer
+    machine: Machine
+    process: ProcessId
+    holdings: list[Holding] = []
+    swept: list[str] = []  # dead workers that it has cleaned up after
+    busy_gpus: frozenset[str] = frozenset()
+    leaving: bool = False
+
+
+class Delivery(Struct, tag=True):
+    serial: int
+    report: Report
+
+
+class Ping(Struct, tag=True):
+    sent: float
+
+
+class GpusBusy(Struct, tag=True):
+    """These cards are held by processes that are not Jobyard's."""
+
+    gpu_ids: frozenset[str]
+
+
+class Leaving(Struct, tag=True):
+    """The worker has been told to end, and wants its work recalled."""
+
+
+class Goodbye(Struct, tag=True):
+    pass
+
+
+WorkerMessage = Hello | Delivery | Ping | GpusBusy | Leaving | Goodbye | Fetch

@@ -1,0 +1,150 @@
+"""What a client asks, and what it gets back. `address` is a job or task as users write it: `7`, `7.S031`, `last`."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from jobyard.model.codec import Text
+from jobyard.model.records import Stream
+from jobyard.model.spec import Amendment, JobSpec, Page, Policy
+from jobyard.model.tasks import State
+from jobyard.model.views import AttemptInfo, JobStatus, Piece, TaskInfo
+
+Action = Literal["cancel", "hold", "release", "requeue", "retry", "alter"]
+Cursor = tuple[int, ...]  # where a listing goes on; only the server knows what it means
+
+
+class Answer(Struct, tag=True):
+    body: Raw
+
+
+class Request(Struct, tag=True):
+    pass
+
+
+class Command(Request):
+    """A request that changes something. Sent twice with one id, it is carried out once."""
+
+    id: str
+
+
+class Upload(Request):
+    """Rows for the next `Submit` on this connection."""
+
+    page: Page
+
+
+class Submit(Command):
+    spec: JobSpec
+
+
+class Steer(Command):
+    action: Action
+    address: Text
+    amendment: Amendment
+
+
+class Forget(Command):
+    address: Text
+
+
+class ForgetOld(Command):
+    seconds: float
+
+
+class SteerHost(Command):
+    action: Literal["drain", "evict", "resume"]
+    name: Text
+
+
+class Invite(Request):
+    name: Text | None
+
+
+class Revoke(Command):
+    name: Text
+
+
+class Stop(Request):
+    force: bool
+
+
+class Check(Request):
+    """Could any known host run this?"""
+
+    policy: Policy
+
+
+class Status(Request):
+    address: Text
+
+
+class Wait(Request):
+    address: Text
+
+
+class Jobs(Request):
+    """Jobs, the newest first."""
+
+    ended: bool
+    before: int | None
+    limit: int
+
+
+class Tasks(Request):
+    address: Text
+    state: State | None
+    cursor: Cursor = ()
+
+
+class TaskPage(Struct):
+    entries: list[TaskInfo]
+    cursor: Cursor | None
+
+
+class Attempts(Request):
+    address: Text
+    cursor: Cursor = ()
+
+
+class AttemptPage(Struct):
+    entries: list[AttemptInfo]
+    cursor: Cursor | None
+
+
+class Output(Request):
+    address: Text
+    streams: tuple[Stream, ...]
+    attempt: int | None = None  # by default, each task's latest
+    follow: bool = False
+    in_order: bool = True  # or else as tasks end
+    tags: bool = False
+    cursor: Cursor = ()
+    seen: dict[State, int] | None = None  # when following: answer once there is output, or the counts differ from these
+
+
+class OutputPage(Struct):
+    pieces: list[Piece]
+    status: JobStatus
+    cursor: Cursor | None
+
+
+class Why(Request):
+    address: Text
+
+
+class Recollect(Request):
+    """Asks for a `Replay`."""
+
+    address: Text
+    attempt: int | None
+
+
+class Hosts(Request):
+    pass
+
+
+class Configure(Request):
+    """Changes these of the server's settings, if any, and asks how it stands."""
+
+    settings: dict[str, str | bool] = {}
