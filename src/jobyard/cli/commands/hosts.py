@@ -1,0 +1,113 @@
+"""`host`, `invite` and `revoke`."""
+
+import click
+
+from jobyard.cli import options, streams
+from jobyard.cli.jsonlines import show_json
+from jobyard.cli.tables import Column, table
+from jobyard.cli.text import printable
+from jobyard.cli.usage import Command, Group
+from jobyard.client import Client
+from jobyard.model.units import show_size
+from jobyard.model.views import HostInfo
+
+
+def _offers(host: HostInfo) -> str:
+    return " ".join(f"{name}={value}" for name, value in [*host.resources.items(), *host.labels.items()])
+
+
+_COLUMNS: list[Column[HostInfo]] = [
+    Column("HOST", lambda host: host.name),
+    Column("STATE", lambda host: host.state, state=lambda host: host.state),
+    Column("CPUS", lambda host: f"{host.cpus_used:g}/{host.cpus:g}", numeric=True),
+    Column("MEMORY", lambda host: f"{show_size(host.mem_bytes_used)}/{show_size(host.mem_bytes)}", numeric=True),
+    Column("GPUS", lambda host: f"{host.gpus_used:g}/{len(host.gpu_ids)}" if host.gpu_ids else "-", numeric=True),
+    Column("OFFERS", _offers, elastic=True),
+    Column("REASON", lambda host: host.reason),
+]
+
+
+@click.group(cls=Group)
+def host() -> None:
+    """List, drain or resume hosts.
+
+    Examples:
+      jobyard host list
+      jobyard host drain c17
+    """
+
+
+@host.command("list")
+@options.json_option
+def list_hosts(as_json: bool) -> None:
+    """Show the hosts, with what they offer and how much is in use.
+
+    Examples:
+      jobyard host list
+    """
+    hosts = Client().hosts()
+    if as_json:
+        show_json(hosts)
+    else:
+        streams.show(table(_COLUMNS, hosts) if hosts else ["There are no hosts. To add this one: jobyard worker"])
+
+
+@host.command()
+@click.argument("name")
+@click.option("--now", is_flag=True, help="Also stop its running tasks, to run elsewhere.")
+def drain(name: str, now: bool) -> None:
+    """Start nothing more on a host.
+
+    Examples:
+      jobyard host drain c17
+      jobyard host drain c17 --now
+    """
+    Client().drain(name, now=now)
+    running = "are stopped, to run elsewhere" if now else "may finish"
+    streams.show([f"Host {printable(name)} is draining. Its running tasks {running}."])
+
+
+@host.command()
+@click.argument("name")
+def resume(name: str) -> None:
+    """End a host's draining or quarantine.
+
+    Examples:
+      jobyard host resume c17
+    """
+    Client().resume(name)
+    streams.show([f"Host {printable(name)} may take tasks again."])
+
+
+@click.group(cls=Group)
+def invite() -> None:
+    """Print an invitation for workers on other hosts.
+
+    Examples:
+      jobyard invite worker > invitation.txt
+    """
+
+
+@invite.command("worker")
+@click.argument("name", required=False)
+def invite_worker(name: str | None) -> None:
+    """Print an invitation with which any number of workers may join.
+
+    Keep it secret. NAME is what you give to revoke. The server must be listening: see jobyard server start --help.
+
+    Examples:
+      (umask 077; jobyard invite worker lab > invitation.txt)
+    """
+    streams.show([Client().invite_worker(name).rstrip("\n")])
+
+
+@click.command(cls=Command)
+@click.argument("name")
+def revoke(name: str) -> None:
+    """Withdraw an invitation, and cut off its workers.
+
+    Examples:
+      jobyard revoke lab
+    """
+    Client().revoke(name)
+    streams.show([f"The invitation {printable(name)} is revoked."])

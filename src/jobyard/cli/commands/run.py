@@ -1,0 +1,134 @@
+"""`run`, `submit` and `attach`."""
+
+import os
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import click
+
+from jobyard.cli import exits, interrupts, options, phrases, streams
+from jobyard.cli.follow import conclude, follow
+from jobyard.cli.jsonlines import show_json
+from jobyard.cli.text import printable
+from jobyard.cli.usage import Command
+from jobyard.client import Client, DryRun, Job
+from jobyard.model.units import counted
+
+_PREVIEWED_ON_A_TERMINAL = 20
+
+_FOLLOWING: options.Table = {
+    "Showing output (run and attach)": {
+        "-k --keep-order": "In task order, instead of as tasks end.",
+        "--tag": "With the task's item and a tab before each line.",
+    },
+}
+_TRIAL: options.Table = {"Options": {"--dry-run": "Show the commands, and submit nothing."}}
+_SUBMISSION = [
+    *options.declare(options.ARRAYS, options.PROGRAM, options.POLICY, options.HOLD, _FOLLOWING, _TRIAL),
+    click.Argument(["command"], nargs=-1, required=True, metavar="[--] COMMAND..."),
+]
+_OPTIONS_COME_FIRST = {"allow_interspersed_args": False}
+
+
+@click.command(cls=Command, params=[*_SUBMISSION], context_settings=_OPTIONS_COME_FIRST)
+def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **typed: Any) -> int:
+    """Run a command, or an array of them, and show the output.
+
+    In an array, {item} or {}, {task}, {COLUMN} and {PARAM} stand for each task's values, also with .name, .stem, .dir
+    or .noext. Ctrl-C cancels the job; closing the terminal does not.
+
+    Examples:
+      jobyard run -- python train.py
+      jobyard run --array 1-100 -j 4 -- simulate --seed {task}
+      ls *.tif | jobyard run --each-line - -- magick {item} out/{item.stem}.jpg
+      jobyard run --each-row samples.tsv --key sample --mem 4G..16G -- align {fastq}
+      jobyard run --param lr=0.1,0.01 --tag --shell 'train --lr {lr} | tail -1'
+    """
+    client = Client()
+    if dry_run:
+        _preview(client.dry_run(command, **options.given(typed)))
+        return exits.SUCCESS
+    job = None
+    try:
+        with interrupts.deferred_while_submitting():
+            job = client.submit(command, **options.given(typed))
+        status = follow(job, keep_order=keep_order, tag=tag, advice=partial(_crowding, client, job, typed))
+    except KeyboardInterrupt:
+        if job and job.cancel():
+            streams.say(f"Job {job.id} was cancelled. To resume it: jobyard retry {job.id} && jobyard attach {job.id}")
+        raise
+    except streams.ReaderGone:
+        if job:
+            job.cancel()
+        raise
+    return conclude(job, status)
+
+
+@click.command(cls=Command, params=[*_SUBMISSION], context_settings=_OPTIONS_COME_FIRST)
+@options.json_option
+def submit(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, as_json: bool, **typed: Any) -> None:
+    """Submit a command, or an array of them, and print the job's id.
+
+    It takes the options and placeholders of run, and returns once the job is on disk.
+
+    Examples:
+      id=$(jobyard submit --time 2h -- python train.py)
+      jobyard submit --array 1-1000 --retries 2 --stdout out/{task}.txt -- simulate
+      jobyard submit --dry-run --each-row samples.tsv -- align {fastq}
+    """
+    client = Client()
+    if dry_run:
+        _preview(client.dry_run(command, **options.given(typed)), as_json)
+        return
+    with interrupts.deferred_while_submitting():
+        job = client.submit(command, **options.given(typed))
+        if as_json:
+            show_json([job.status()])
+        else:
+            streams.show([str(job.id)])
+
+
+@click.command(cls=Command, params=options.declare(_FOLLOWING))
+@options.job_argument
+def attach(address: str, keep_order: bool, tag: bool) -> int:
+    """Show a job's output and progress, as run does.
+
+    It exits 0 only if every task succeeded. Ctrl-C detaches, and the job goes on.
+
+    Examples:
+      jobyard attach last
+      jobyard retry 7 && jobyard attach --tag 7
+    """
+    job = Client().job(address)
+    try:
+        status = follow(job, keep_order=keep_order, tag=tag)
+    except KeyboardInterrupt:
+        cancel = phrases.command_line("cancel", job.address)
+        streams.say(f"{phrases.subject(job.address)} goes on. To stop it: {cancel}")
+        raise
+    return exits.FAILURE if conclude(job, status) else exits.SUCCESS
+
+
+def _crowding(client: Client, job: Job, typed: dict[str, Any]) -> str:
+    """People who know xargs -P expect -j to start that many, but here it is only a ceiling."""
+    wanted = typed["max_running"] or ""
+    if not wanted.isdecimal() or typed["cpus"]:
+        return ""
+    slots = sum(int(host.cpus) for host in client.hosts() if host.state == "up")
+    if not 0 < slots < min(int(wanted), job.status().total):
+        return ""
+    return f"-j {wanted}: the hosts have only {counted(slots, 'CPU')}. With --cpus 0.1, ten tasks share each."
+
+
+def _preview(trial: DryRun, as_json: bool = False) -> None:
+    unseen = ""
+    if as_json:
+        show_json({"task": task, "command": command} for task, command in trial.tasks)
+    elif os.isatty(streams.STDOUT):
+        streams.show(printable(command) for _, command in islice(trial.tasks, _PREVIEWED_ON_A_TERMINAL))
+        if trial.count > _PREVIEWED_ON_A_TERMINAL:
+            unseen = " To see them all, pipe this into less."
+    else:
+        streams.show(command for _, command in trial.tasks)  # exact, so that a shell could run them
+    streams.say(*trial.remarks, f"{counted(trial.count, 'task')} would run; nothing was submitted.{unseen}")

@@ -1,0 +1,44 @@
+"""`wait`."""
+
+import time
+
+import click
+
+from jobyard.cli import exits, options, phrases, streams
+from jobyard.cli.follow import report_failure
+from jobyard.cli.usage import Command
+from jobyard.client import Client
+from jobyard.model.units import show_duration
+
+
+@click.command(cls=Command)
+@click.argument("addresses", nargs=-1, metavar="JOB...")
+@click.option("--all", "everything", is_flag=True, help="Every unfinished job.")
+@click.option("--timeout", type=options.duration, metavar="T", help="Give up after this long, and exit 1.")
+def wait(addresses: tuple[str, ...], everything: bool, timeout: float | None) -> int:
+    """Wait until jobs end, or can go no further without you.
+
+    It exits 0 only if all succeeded. After a timeout or Ctrl-C, the jobs go on.
+
+    Examples:
+      jobyard wait 7 8 && echo both succeeded
+      jobyard wait --all --timeout 1h
+    """
+    if not addresses and not everything:
+        raise click.UsageError("Name the jobs to wait for, or give --all.")
+    began = time.monotonic()
+    client = Client()
+    jobs = [client.job(address) for address in addresses]
+    if everything:
+        jobs += reversed([client.job(status.id) for status in client.jobs(ended=False)])
+    code = exits.SUCCESS
+    for job in jobs:
+        try:
+            succeeded = job.wait(None if timeout is None else began + timeout - time.monotonic())
+        except TimeoutError:
+            streams.say(f"Timed out after {show_duration(timeout or 0)}. {phrases.summary(job.address, job.status())}.")
+            return exits.FAILURE
+        if not succeeded:
+            report_failure(job, job.status())
+            code = exits.FAILURE
+    return code

@@ -1,0 +1,57 @@
+"""`worker`."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import click
+import msgspec
+
+from jobyard.cli.usage import Command
+from jobyard.model.errors import Refused
+from jobyard.model.settings import WorkerSettings
+
+T = TypeVar("T")
+
+
+@click.command(cls=Command)
+@click.option("--name", metavar="HOST", help="The name under which this host appears.")
+@click.option("--cpus", type=float, metavar="N", help="CPUs to offer; may exceed those detected.")
+@click.option("--mem", metavar="SIZE", help="Memory to offer.")
+@click.option("--gpu-ids", metavar="A,B", help="GPUs to offer.")
+@click.option("--resource", multiple=True, metavar="NAME=N", help="Something else to offer. Repeatable.")
+@click.option("--label", multiple=True, metavar="NAME=VALUE", help="A fact for --where. Repeatable.")
+@click.option("--prolog", metavar="LINE", help="A bash line that must pass before tasks run here.")
+@click.option("--scratch", metavar="DIR", help="Where tasks get their TMPDIR.")
+@click.option("--join", metavar="FILE", help="An invitation, from jobyard invite worker.")
+def worker(resource: tuple[str, ...], label: tuple[str, ...], **typed: Any) -> NoReturn:
+    """Offer this host to the server, until interrupted.
+
+    It finds the server through the home or an invitation, and detects what you leave out.
+
+    Examples:
+      jobyard worker --join invitation.txt
+      jobyard worker --name big --cpus 64 --resource licence=2 --label disk=ssd
+    """
+    settings = WorkerSettings(
+        resource=_pairs("--resource", resource, int, example="licence=2"),
+        label=_pairs("--label", label, str, example="disk=ssd"),
+        **{key: value for key, value in typed.items() if value is not None},
+    )
+    try:
+        encoded = msgspec.json.encode(settings).decode()
+    except UnicodeEncodeError:
+        raise Refused("A worker's options must be valid UTF-8.", "Give other names or paths.") from None
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "jobyard.worker", encoded])
+
+
+def _pairs(option: str, texts: tuple[str, ...], convert: Callable[[str], T], example: str) -> dict[str, T]:
+    pairs = {}
+    for text in texts:
+        try:
+            name, value = text.split("=", 1)
+            pairs[name] = convert(value)
+        except ValueError:
+            raise Refused(f"{option} {text}: that cannot be read.", f"Write it as in: {option} {example}") from None
+    return pairs

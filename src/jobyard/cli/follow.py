@@ -1,0 +1,52 @@
+"""Follows a job until it settles, and says how it ended."""
+
+import os
+from collections import deque
+from contextlib import ExitStack
+
+from jobyard.cli import exits, phrases, streams
+from jobyard.cli.display import Advice, display_for
+from jobyard.cli.relay import Relay
+from jobyard.client import Job
+from jobyard.model.units import show_duration
+from jobyard.model.views import AttemptInfo, JobStatus
+
+
+def follow(job: Job, *, keep_order: bool, tag: bool, advice: Advice = lambda: "") -> JobStatus:
+    relay = Relay(tag=tag)
+    with display_for(job, advice) as display, ExitStack() as stack:
+        watching = False
+        for update in job.follow(keep_order=keep_order, tag=tag):
+            display.update(update.status)
+            for data, fd in relay.writes(update.pieces):
+                display.write(data, fd)
+                if fd == streams.STDOUT and not watching:  # a job that prints nothing needs no reader
+                    stack.enter_context(streams.watching_reader())
+                    watching = True
+    return update.status
+
+
+def conclude(job: Job, status: JobStatus) -> int:
+    """Say what is worth saying of a settled job. Returns a single command's own exit code, or an array's."""
+    if status.state == "succeeded":
+        if status.array and os.isatty(streams.STDERR):
+            streams.say(f"{phrases.summary(job.address, status)} in {show_duration(phrases.age(status))}.")
+        return exits.SUCCESS
+    last = None if status.array else _last_attempt(job)
+    report_failure(job, status, _cause(last, status) if last else "")
+    if last and last.signal:
+        return exits.SIGNALLED + last.signal
+    return last.exit_code if last and last.exit_code and status.state == "failed" else exits.FAILURE
+
+
+def report_failure(job: Job, status: JobStatus, cause: str = "") -> None:
+    outcome = phrases.summary(job.address, status) + (f": {cause}" if cause else "")
+    streams.say(f"{outcome}. See: {phrases.command_line('why', job.address)}")
+
+
+def _last_attempt(job: Job) -> AttemptInfo | None:
+    return next(iter(deque(job.attempts(), maxlen=1)), None)
+
+
+def _cause(attempt: AttemptInfo, status: JobStatus) -> str:
+    return "" if status.state == "cancelled" else attempt.error.rstrip(".") or phrases.ending(attempt)

@@ -1,0 +1,113 @@
+"""Options that commands share. Those of a submission are passed on as typed: `formats` parses them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from jobyard.cli.usage import Option
+from jobyard.model.units import parse_duration
+
+# Under each heading of --help, each option as its usage and its help. A value that ends in `...` may be repeated.
+# The keyword that the client gets is the long name, with underscores.
+Table = Mapping[str, Mapping[str, str]]
+
+ARRAYS: Table = {
+    "Arrays": {
+        "--array RANGES": "A task per index: 1-100:2,200.",
+        "--param NAME=A,B...": "A task per combination of all --param.",
+        "--each-line FILE": "A task per line; - is stdin.",
+        "-0 --null": "Lines end with NUL, as from find -print0.",
+        "--each-row FILE": "A task per row of a CSV or TSV table.",
+        "--key COLUMN": "Name the tasks by this column.",
+        "--first N": "Only the first N tasks, as a trial.",
+    },
+}
+
+PROGRAM: Table = {
+    "The command": {
+        "--shell": "The command is a bash line, with pipefail.",
+        "--name NAME": "The job's name.",
+        "--cwd DIR": "Run in this directory.",
+        "--make-cwd": "Make that directory if it is missing.",
+        "--env NAME=VALUE...": "Set a variable.",
+        "--clean-env": "Do not pass on this shell's variables.",
+        "--stdin FILE": "Read input from this file.",
+        "--stdout FILE": "Write output to this file; by default it is kept.",
+        "--stderr FILE": "The same, for errors.",
+    },
+    "Hooks (bash lines)": {
+        "--setup LINE": "Once per allocation; tasks get what it exports.",
+        "--pre LINE": "Before each attempt.",
+        "--post LINE": "After each attempt that succeeded.",
+        "--cleanup LINE": "After each attempt, however it ended.",
+        "--notify LINE": "Once, when the job ends.",
+    },
+}
+
+# What `retry` and `alter` may change.
+POLICY: Table = {
+    "Needs and limits, per task": {
+        "--cpus N": "CPUs (1); a fraction lets tasks share one.",
+        "--gpus N": "GPUs; 0.5 shares a card.",
+        "--mem SIZE": "Memory: 4G, or 4G..16G to double when it runs out.",
+        "--time T": "Run time: 90s, 1h30m, or 1h..4h to double likewise.",
+        "--resource NAME=N...": "So many of something that workers offer.",
+        "--where EXPR": "A condition on host, cpus, mem, arch and labels.",
+        "--wait-for-hosts": "Accept needs that no known host can meet.",
+    },
+    "Pacing": {
+        "--queue NAME": "The queue to wait in.",
+        "--priority N": "A higher priority goes first (0).",
+        "-j --max-running N": "Run at most N tasks at once.",
+        "--max-failures N": "Start no more tasks once N have failed.",
+        "--start T": "Start no earlier than this.",
+    },
+    "After a failure (CODES are exit codes, signal names or causes)": {
+        "--retries N": "Try a failed task up to N more times (0).",
+        "--no-rerun": "Never start a task twice, even if its host is lost.",
+        "--requeue-on CODES...": "Run again, without using a retry.",
+        "--hold-on CODES...": "Hold the task until it is released.",
+        "--checkpoint-at T": "Send SIGTERM after T, then resume the task.",
+        "--grace T": "The time from SIGTERM to SIGKILL (10s).",
+    },
+}
+
+HOLD: Table = {"Pacing": {"--hold": "Start nothing until the job is released."}}
+
+
+def declare(*tables: Table) -> list[click.Parameter]:
+    return [
+        _option(heading, usage, help)
+        for table in tables
+        for heading, options in table.items()
+        for usage, help in options.items()
+    ]
+
+
+def _option(heading: str, usage: str, help: str) -> Option:
+    *names, value = usage.split()
+    if value.startswith("-"):
+        return Option([*names, value], heading=heading, help=help, is_flag=True)
+    if value.endswith("..."):
+        return Option(names, heading=heading, help=f"{help} Repeatable.", metavar=value[:-3], multiple=True)
+    return Option(names, heading=heading, help=help, metavar=value)
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the options that were typed."""
+    return {key: value for key, value in options.items() if value not in (None, False, ())}
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a duration such as 90s, 1h30m, 01:30:00 or 30d.") from None
+
+
+job_argument = click.argument("address", metavar="JOB")
+attempt_option = click.option(
+    "--attempt", type=click.IntRange(min=1), metavar="N", help="This attempt, instead of the latest."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON: one object a line.")
