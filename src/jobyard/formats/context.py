@@ -1,0 +1,58 @@
+"""What tasks inherit from the process that submits them."""
+
+import os
+import pwd
+import resource
+from contextlib import suppress
+
+from jobyard.model.errors import Refused
+from jobyard.model.spec import Context
+
+_ESSENTIAL_VARIABLES = (b"PATH", b"HOME", b"USER", b"LOGNAME", b"SHELL", b"LANG", b"LC_ALL", b"LC_CTYPE", b"TZ")
+_LIMITS = [name for name in dir(resource) if name.startswith("RLIMIT_") and name != "RLIMIT_OFILE"]  # that is NOFILE
+
+
+def capture_context(clean_env: bool) -> Context:
+    env = dict(os.environb)
+    return Context(
+        cwd=_directory(),
+        env={name: env[name] for name in _ESSENTIAL_VARIABLES if name in env} if clean_env else env,
+        umask=_umask(),
+        limits={name: resource.getrlimit(getattr(resource, name))[0] for name in _LIMITS},
+        user=_user(),
+        host=os.uname().nodename,
+    )
+
+
+def _directory() -> bytes:
+    try:
+        physical = os.getcwdb()
+    except OSError:
+        raise Refused(
+            cause="The current directory no longer exists, so tasks would have nowhere to run.",
+            cure="Change to a directory that exists, and submit again.",
+        ) from None
+    # The shell's spelling is likelier to hold on other hosts: /home/ada, where the kernel says /export/3/ada.
+    spelled = os.environb.get(b"PWD", b"")
+    with suppress(OSError):
+        if spelled.startswith(b"/") and spelled == os.path.normpath(spelled) and os.path.samefile(spelled, physical):
+            return spelled
+    return physical
+
+
+def _umask() -> int:
+    """`os.umask` reads the mask only by changing it, which the caller's other threads would feel."""
+    with suppress(OSError), open("/proc/self/status", "rb") as status:
+        for line in status:
+            if line.startswith(b"Umask:"):
+                return int(line.split()[1], 8)
+    mask = os.umask(0o077)  # kernels before 4.7, and some sandboxes, leave no other way
+    os.umask(mask)
+    return mask
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # common in containers
+        return str(os.getuid())

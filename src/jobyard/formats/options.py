@@ -1,0 +1,65 @@
+"""The options of a submission. Keys are the long options, with underscores.
+
+Every value may be the string that would be typed. None is the same as leaving the key out.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from os import PathLike
+from typing import TypedDict
+
+Word = str | bytes | PathLike[str] | PathLike[bytes]
+Item = Word | int | float
+Command = Sequence[Word] | str
+Size = str | int  # a number is bytes
+Duration = str | float | timedelta  # a number is seconds
+Endings = str | int | Iterable[str | int]
+
+
+class PolicyOptions(TypedDict, total=False):
+    """How tasks are scheduled and judged: what `alter` and `retry` may change."""
+
+    cpus: str | float | None
+    gpus: str | float | None
+    mem: Size | tuple[Size, Size] | None
+    time: Duration | tuple[Duration, Duration] | None
+    resource: Sequence[str] | Mapping[str, str | int] | None
+    where: str | None
+    wait_for_hosts: bool | None
+    queue: str | None
+    priority: str | int | None
+    max_running: str | int | None
+    max_failures: str | int | None
+    start: Duration | datetime | None
+    retries: str | int | None
+    no_rerun: bool | None
+    requeue_on: Endings | None
+    hold_on: Endings | None
+    checkpoint_at: Duration | None
+    grace: Duration | None
+
+
+class Options(PolicyOptions, total=False):
+    each: Iterable[Item] | None
+    array: str | int | Iterable[int] | None
+    param: Sequence[str] | Mapping[str, Item | Iterable[Item]] | None
+    each_line: Word | None
+    null: bool | None
+    each_row: Word | None
+    key: str | None
+    first: str | int | None
+    shell: bool | None
+    name: str | None
+    cwd: Word | None
+    make_cwd: bool | None
+    env: Sequence[str] | Mapping[str, Item | None] | None
+    clean_env: bool | None
+    stdin: Word | None
+    stdout: Word | None
+    stderr: Word | None
+    hold: bool | None
+    setup: str | None
+    pre: str | None
+    post: str | None
+    cleanup: str | None
+    notify: str | None

@@ -1,0 +1,96 @@
+"""Finds the placeholders in an array's text, and leaves all other braces alone."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from jobyard.formats.given import Option
+from jobyard.formats.spelling import fold, is_slip
+from jobyard.model.errors import Refused
+from jobyard.model.items import FIRST_COLUMN, ITEM, TASK
+from jobyard.model.templates import Field, Part, Template
+
+_BRACES = re.compile(rb"(?<!\$)(?:\{\{(?P<doubled>[^{}]*)\}\}|\{(?P<single>[^{}]*)\})")
+_BUILT_IN = {"task": TASK, "item": ITEM}
+_PARTS: dict[str, Part] = {part: part for part in get_args(Part) if part}
+_AWK_STATEMENTS = ("print", "printf", "next", "nextfile", "exit", "getline", "break", "continue", "return")
+
+
+def names_in_braces(text: bytes) -> Iterator[str]:
+    """What the text may mean as columns, before any are known."""
+    for found in _BRACES.finditer(text):
+        content = os.fsdecode(found["single"] or b"")
+        for name in {content, _split_part(content)[0]}:
+            if name and name == name.strip() and fold(name) not in (*_BUILT_IN, *_AWK_STATEMENTS):
+                yield name
+
+
+class Placeholders:
+    def __init__(self, columns: Sequence[str]) -> None:
+        # A column called `task` or `item` wins: the user's own data is what they mean.
+        named = {name: FIRST_COLUMN + at for at, name in enumerate(columns) if name}
+        self._folded = _BUILT_IN | {fold(name): value for name, value in named.items()}
+        self._exact = {name: self._folded[name] for name in _BUILT_IN} | named | {"": ITEM}
+
+    def compile(self, text: bytes, option: Option) -> Template:
+        pieces: list[bytes | Field] = []
+        literal = b""
+        position = 0
+        for found in _BRACES.finditer(text):
+            literal += text[position : found.start()]
+            position = found.end()
+            doubled = found["doubled"] is not None
+            content = os.fsdecode(found["doubled" if doubled else "single"])
+            field = self._field(content)
+            meant = None if field else self._meant_by(content)
+            if doubled:
+                literal += found[0][1:-1] if field or meant else found[0]
+            elif field:
+                pieces += (literal, field)
+                literal = b""
+            elif meant:
+                raise self._near_miss(option, content, meant)
+            else:
+                literal += found[0]
+        return tuple(filter(None, [*pieces, literal + text[position:]]))
+
+    def _field(self, content: str) -> Field | None:
+        for name, part in ((content, ""), _split_part(content)):
+            if (value := self._value(name)) is not None:
+                return Field(value, _PARTS.get(part, ""))
+        return None
+
+    def _value(self, name: str) -> int | None:
+        if name in self._exact or name != name.strip(" \t\n_-"):  # `{ item }` is someone else's syntax
+            return self._exact.get(name)
+        return self._folded.get(fold(name))
+
+    def _meant_by(self, content: str) -> str | None:
+        """The placeholder that this is a misspelling of."""
+        if content in _AWK_STATEMENTS or not re.fullmatch(r"[^\W\d][\w -]*(\.[\w-]+)*(?<! )", content):
+            return None
+        if name := self._name_like(content):
+            return name
+        stem, _, part = content.rpartition(".")
+        if stem and self._value(stem) is not None:
+            return f"{stem}.{next((known for known in _PARTS if is_slip(part, known)), 'name')}"
+        if part in _PARTS and (name := self._name_like(stem)):
+            return f"{name}.{part}"
+        return None
+
+    def _name_like(self, word: str) -> str | None:
+        return next((name for name in self._exact if name and is_slip(word, name)), None)
+
+    @staticmethod
+    def _near_miss(option: Option, content: str, meant: str) -> Refused:
+        parts = f" The parts of a path are .{', .'.join(_PARTS)}." if "." in content else ""
+        return option.refused(
+            f"there is no placeholder {{{content}}}",
+            f"Did you mean {{{meant}}}?{parts} To pass the braces on as they are, write {{{{{content}}}}}.",
+        )
+
+
+def _split_part(content: str) -> tuple[str, str]:
+    name, dot, part = content.rpartition(".")
+    return (name, part) if dot and part in _PARTS else (content, "")

@@ -1,0 +1,28 @@
+"""Telling which name a user meant."""
+
+from collections.abc import Iterable
+from os.path import commonprefix
+
+
+def fold(name: str) -> str:
+    """What stays of a name whatever its letter case and spacing: `Sample ID`, `sample_id` and `sample-id` agree."""
+    return "_".join(name.casefold().replace("_", " ").replace("-", " ").split()) or name.strip()
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    """A suggestion for a name that is certainly wrong, and so a generous one."""
+    from difflib import get_close_matches
+
+    by_fold = {fold(candidate): candidate for candidate in known}
+    return next((by_fold[match] for match in get_close_matches(fold(name), by_fold, n=1)), None)
+
+
+def is_slip(word: str, name: str) -> bool:
+    """Whether one slip of the fingers turns a name into this word. Strict, as the word may well be meant."""
+    word, name = (fold(text).replace("_", "") for text in (word, name))
+    if max(len(word), len(name)) < 3:  # any two short words are alike
+        return sorted(word) == sorted(name)
+    shared = len(commonprefix([word, name]))
+    word, name = word[shared:], name[shared:]
+    swapped = word[1::-1] + word[2:]
+    return name in (word[1:], swapped) or name[1:] in (word, word[1:])

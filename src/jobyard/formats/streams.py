@@ -1,0 +1,128 @@
+"""Refuses `--stdout` and `--stderr` files that would overwrite each other, or an input."""
+
+import os
+import re
+from collections.abc import Mapping
+from itertools import combinations_with_replacement, product
+
+from jobyard.formats.given import excerpt
+from jobyard.formats.limits import MAX_SPELLED_OUT
+from jobyard.formats.program import is_constant
+from jobyard.formats.source import Source
+from jobyard.model.errors import Refused
+from jobyard.model.items import ITEM, TASK, Indexes, Row, Rows
+from jobyard.model.spec import Program
+from jobyard.model.templates import Field, Template, fill
+
+_DISCARDED = os.fsencode(os.devnull)
+_NUMBER = b"\0"  # in a pattern, the task's number; no path holds this byte
+_Pattern = list[bytes]  # how all of a stream's paths end, from the back: runs of digits, and other bytes singly
+
+
+class _Stream:
+    """The file that an option names, task by task."""
+
+    def __init__(self, path: Template, cwd: Template, base: bytes) -> None:
+        self._path, self._cwd, self._base = path, cwd, base
+        self._constant = None
+        if is_constant(path) and (is_constant(cwd) or os.path.isabs(fill(path, []))):
+            # Following links costs system calls, which one path can afford and a million cannot.
+            self._constant = os.path.realpath(
+                os.path.join(base, fill(cwd, []) if is_constant(cwd) else b"", fill(path, []))
+            )
+
+    def discards(self) -> bool:
+        return self._constant == _DISCARDED
+
+    def path(self, values: Row) -> bytes:
+        return self._constant or os.path.normpath(
+            os.path.join(self._base, fill(self._cwd, values), fill(self._path, values))
+        )
+
+    def pattern(self, numbers: tuple[int, ...]) -> _Pattern:
+        """`numbers` are the values that hold the task's number. Nothing is known of what precedes any other."""
+        path, whole = _known_ending(self._path, numbers)
+        if whole and not os.path.isabs(path):
+            cwd, whole = _known_ending(self._cwd, numbers)
+            path = os.path.join(self._base, cwd, path) if whole else b"%s/%s" % (cwd, path)
+        if not whole and b".." in path:
+            return []
+        # An unknown value may end in digits, dots or a slash, which would change how those after it are read.
+        ending = os.path.normpath(path) if whole else os.path.normpath(b"x" + path)[1:].lstrip(b"./0123456789\0")
+        return re.findall(rb"(?s)[0-9\0]+|.", self._constant or ending)[::-1]
+
+
+def check_streams(program: Program, source: Source, directory: bytes) -> None:
+    base = os.path.realpath(directory)
+    templates = {"--stdout": program.stdout, "--stderr": program.stderr, "--stdin": program.stdin}
+    streams = {label: _Stream(path, program.cwd, base) for label, path in templates.items() if path}
+    if source.path:
+        streams["input list"] = _Stream((source.path,), (), base)
+    streams = {label: stream for label, stream in streams.items() if not stream.discards()}
+    outputs = {label: streams.pop(label) for label in ("--stdout", "--stderr") if label in streams}
+    if source.items.count == 1 or not _plainly_distinct(outputs, streams, source):
+        _compare_all(outputs, streams, source)
+
+
+def _plainly_distinct(outputs: Mapping[str, _Stream], inputs: Mapping[str, _Stream], source: Source) -> bool:
+    items = source.items
+    is_keyed = isinstance(items, Rows) and items.key is not None
+    numbers = () if is_keyed else (TASK, ITEM) if isinstance(items, Indexes) else (TASK,)
+    written = [stream.pattern(numbers) for stream in outputs.values()]
+    read = [stream.pattern(numbers) for stream in inputs.values()]
+    return all(_never_equal(*pair) for pair in product(written, read)) and all(
+        _never_equal(*pair) or _share_number(*pair) for pair in combinations_with_replacement(written, 2)
+    )
+
+
+def _never_equal(one: _Pattern, other: _Pattern) -> bool:
+    def may_match(mine: bytes, theirs: bytes) -> bool:
+        both = mine + theirs
+        return mine == theirs or (_NUMBER in both and both.replace(_NUMBER, b"0").isdigit())
+
+    return not all(map(may_match, one, other))
+
+
+def _share_number(one: _Pattern, other: _Pattern) -> bool:
+    """If so, two such paths are equal only for one and the same task."""
+    return any(mine == theirs and _NUMBER in mine for mine, theirs in zip(one, other, strict=False))
+
+
+def _known_ending(template: Template, numbers: tuple[int, ...]) -> tuple[bytes, bool]:
+    """What follows a template's last unknown value, and whether it has none."""
+    ending, whole = b"", True
+    for piece in template:
+        if not isinstance(piece, Field):
+            ending += piece
+        elif piece.value in numbers and piece.part != "dir":
+            ending += _NUMBER
+        else:
+            ending, whole = b"", False
+    return ending, whole
+
+
+def _compare_all(outputs: Mapping[str, _Stream], inputs: Mapping[str, _Stream], source: Source) -> None:
+    is_too_large = source.items.count > MAX_SPELLED_OUT and not isinstance(source.items, Rows)
+    writers: dict[bytes, bytes] = {}
+    for values in source.tasks():
+        task = values[TASK]
+        read = {stream.path(values): label for label, stream in inputs.items()}
+        for label, stream in outputs.items():
+            if (path := stream.path(values)) == _DISCARDED:
+                continue
+            if path in read:
+                raise Refused(
+                    cause=f"{label}: {excerpt(path)} is also the {read[path]}, which writing to it would empty.",
+                    cure=f"Give {label} another file.",
+                )
+            if writers.setdefault(path, task) != task:
+                raise Refused(
+                    cause=f"{label}: tasks {excerpt(writers[path])} and {excerpt(task)} would both write "
+                    f"the same file, {excerpt(path)}.",
+                    cure=f"Put {{task}} in its name, or leave {label} out and let Jobyard keep the output.",
+                )
+            if is_too_large and len(writers) > 1000:  # enough to have named the commonest mistakes
+                raise Refused(
+                    cause=f"{label}: there are too many tasks to check that each writes a file of its own.",
+                    cure="End the file's name with the task's number and a fixed suffix, as in logs/run-{task}.out.",
+                )
