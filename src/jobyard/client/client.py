@@ -124,9 +124,11 @@ class Client:
 
     def stop_server(self, *, force: bool = False) -> None:
         """Refused while tasks run, unless `force`, which stops them to run again later."""
-        if owner := self._running_owner():
-            with suppress(Stopped):
-                self._link.ask(requests.Stop(force), int, start=False)
+        with suppress(Stopped):
+            self._link.ask(requests.Configure(), ServerInfo, start=False)  # a dead server's workers must be told too
+            owner = self._running_owner()
+            self._link.ask(requests.Stop(force), int, start=False)
+            if owner:
                 daemon.await_exit(owner)
 
     def _running_owner(self) -> Owner | None:

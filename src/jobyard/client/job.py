@@ -9,6 +9,7 @@ from jobyard.client.link import Link, new_id
 from jobyard.formats.options import PolicyOptions
 from jobyard.formats.submission import amend
 from jobyard.model.codec import Text
+from jobyard.model.records import Stream
 from jobyard.model.replay import Replay
 from jobyard.model.spec import Amendment
 from jobyard.model.tasks import State
@@ -71,8 +72,8 @@ class Job:
 
     def follow(self, *, keep_order: bool = False, tag: bool = False) -> Iterator[Update]:
         """Output and progress until the job settles: whole tasks as they end, or a single task live."""
-        streams = ("stdout", "stderr")
-        return self._read(requests.Output(self.address, streams, follow=True, in_order=keep_order, tags=tag))
+        both: tuple[Stream, ...] = ("stdout", "stderr")
+        return self._read(requests.Output(self.address, both, follow=True, in_order=keep_order, tags=tag, live=True))
 
     def why(self) -> Explanation:
         return self._link.ask(requests.Why(self.address), Explanation)

@@ -73,7 +73,7 @@ class Link:
         timeout: float | None = None,
         start: bool = True,
     ) -> T:
-        """Send `after`, then the request. Without `start`, a dead server is replaced but a stopped one stays stopped."""
+        """Send `after`, then the request. Without `start`, a dead server is replaced, but a stopped one is not."""
         for _ in range(100):  # a request that kills every server must not do so for ever
             connection = self._connection(start)
             try:

@@ -112,6 +112,14 @@ class Lease(Struct, tag=True):
     until: float
 
 
+class Post(Struct, tag=True):
+    """From worker to launcher, before all else: where it is."""
+
+    host: str
+    prolog: bytes
+    folder: bytes  # for its own use
+
+
 class Report(Struct, tag=True, omit_defaults=True):
     """What a launcher has to say of one batch. Safe to repeat."""
 
@@ -122,6 +130,7 @@ class Report(Struct, tag=True, omit_defaults=True):
     records: list[Record] = []
     chunks: list[Chunk] = []
     returned: Ranges | None = None
+    lost: bool = False  # the launcher died, and with it what it knew of the other tasks
     last: bool = False  # nothing of the batch is left
     progress: str | None = None
     conditions: Conditions | None = None
@@ -142,6 +151,7 @@ class Hello(Struct, tag=True):
     offer: Offer
     machine: Machine
     process: ProcessId
+    scratch: bytes  # the folder that holds its own
     holdings: list[Holding] = []
     swept: list[str] = []  # dead workers that it has cleaned up after
     busy_gpus: frozenset[str] = frozenset()
@@ -167,8 +177,4 @@ class Leaving(Struct, tag=True):
     """The worker has been told to end, and wants its work recalled."""
 
 
-class Goodbye(Struct, tag=True):
-    pass
-
-
-WorkerMessage = Hello | Delivery | Ping | GpusBusy | Leaving | Goodbye | Fetch
+WorkerMessage = Hello | Delivery | Ping | GpusBusy | Leaving | Fetch

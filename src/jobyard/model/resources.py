@@ -24,7 +24,7 @@ def show_amount(resource: str, amount: int) -> str:
     return f"{amount} of {resource}"
 
 
-class Offer(Struct, frozen=True):
+class Offer(Struct, frozen=True, cache_hash=True):
     """All that a worker has."""
 
     cpus: int  # thousandths

@@ -1,12 +1,48 @@
 """Settings as users write them, in `config.toml` or as options. Keys bear the names of their options."""
 
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
 from msgspec import Struct
+
+from jobyard.model.errors import Refused
+from jobyard.model.units import MILLI, parse_duration, parse_size
+
+T = TypeVar("T")
+SHORTEST_LEASE = 0.5
+NAME = r"[A-Za-z0-9][\w.-]{0,63}"  # of a host or an invitation
+_BUILT_IN = ("host", "cpus", "mem", "gpus", "arch")
+
+
+def _parsed(option: str, text: str, parse: Callable[[str], T], valid: Callable[[T], bool], wanted: str) -> T:
+    try:
+        if valid(value := parse(text)):
+            return value
+    except ValueError:
+        pass
+    raise Refused(f"{option} {text}: that is not {wanted}.", f"Give {option} {wanted}.")
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, port = text.rsplit(":", 1)
+    return host.strip("[]"), int(port)
 
 
 class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     listen: str = "none"  # HOST:PORT, for workers on other hosts
     local_worker: bool = True
     lease: str = "5m"
+
+    def address(self) -> tuple[str, int] | None:
+        if self.listen == "none":
+            return None
+        wanted = "HOST:PORT, such as 0.0.0.0:7341, or `none`"
+        return _parsed("--listen", self.listen, _address, lambda address: 0 <= address[1] < 1 << 16, wanted)
+
+    def lease_seconds(self) -> float:
+        wanted = f"a duration of at least {SHORTEST_LEASE}s, such as 5m"
+        return _parsed("--lease", self.lease, parse_duration, lambda seconds: seconds >= SHORTEST_LEASE, wanted)
 
 
 class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, rename="kebab"):
@@ -21,6 +57,27 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     prolog: str = ""
     scratch: str | None = None  # the folder under which tasks get their TMPDIR
     join: str | None = None  # the path of an invitation
+
+    def mem_bytes(self) -> int | None:
+        if self.mem is None:
+            return None
+        return _parsed("--mem", self.mem, parse_size, lambda size: 0 < size < 1 << 62, "a size, such as 16G")
+
+    def check(self) -> None:
+        self.mem_bytes()
+        if self.name is not None:
+            wanted = "a name of letters, digits, dots and dashes"
+            _parsed("--name", self.name, str, lambda name: bool(re.fullmatch(NAME, name, re.ASCII)), wanted)
+        if self.cpus is not None:
+            _parsed("--cpus", f"{self.cpus:g}", float, lambda cpus: 1 / MILLI <= cpus <= 1e6, "a number above 0")
+        if not all(0 <= amount < 1 << 62 for amount in self.resource.values()):
+            raise Refused("--resource is given a count below 0, or beyond reason.", "Give it NAME=COUNT, as licence=4.")
+        for name in (*self.resource, *self.label):
+            if name in _BUILT_IN or not name.replace("-", "_").isidentifier():
+                raise Refused(
+                    f"`{name}` cannot name a resource or a label.",
+                    f"Use letters, digits and underscores, and none of {', '.join(_BUILT_IN)}.",
+                )
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):

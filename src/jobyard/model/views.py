@@ -74,7 +74,7 @@ class AttemptInfo(Struct):
     executable: Text
     cwd: Text
     umask: int
-    environment: list[Text]  # names only
+    environment: list[str]  # names only
     soft_limits: dict[str, int]
     cpus: float
     gpu_ids: tuple[str, ...]

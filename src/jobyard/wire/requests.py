@@ -119,6 +119,7 @@ class Output(Request):
     follow: bool = False
     in_order: bool = True  # or else as tasks end
     tags: bool = False
+    live: bool = False  # of a single task, show every attempt since it was last reopened
     cursor: Cursor = ()
     seen: dict[State, int] | None = None  # when following: answer once there is output, or the counts differ from these
 

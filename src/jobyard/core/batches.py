@@ -1,0 +1,106 @@
+"""Hands tasks out, in batches that take about 50 ms, and calls them back."""
+
+from msgspec.structs import replace
+
+from jobyard.core import evidence, quarantine
+from jobyard.core.claims import limits_for, needs_of
+from jobyard.core.eligibility import has_trusted_host, probations, quarantines
+from jobyard.core.moves import move
+from jobyard.core.state import Batch, Slot, Step, Yard
+from jobyard.model.orders import Recall, Run
+from jobyard.model.ranges import Ranges
+from jobyard.model.tasks import History, Intent, Standing
+
+BATCH_SECONDS = 0.05
+MOST_TASKS = 256  # in a batch; with the largest rows, that still fits a frame
+LONG_TASK = 0.25  # seconds; beside this, the wait for the next task no longer matters
+LAST_HOST_PAUSE = 0.25
+
+
+def wants_more(yard: Yard, slot: Slot, standing: Standing) -> bool:
+    """An idle slot does. A busy one gets one batch in advance, if its tasks are short and there are plenty."""
+    if not slot.batches:
+        return True
+    step, (running, *queued) = slot.step, slot.batches.values()
+    if queued or slot.stalled or _goes_singly(slot, standing.history) or _goes_singly(slot, running.history):
+        return False
+    return step.stored.counts["waiting"] > len(step.slots) and not probations(step, slot.worker.host)
+
+
+def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
+    step, host, history = slot.step, slot.worker.host, standing.history
+    size = 1
+    if slot.task_seconds and not _goes_singly(slot, history):
+        fair_share = step.stored.counts["waiting"] // (2 * len(step.slots))  # so that the slots finish together
+        size = max(1, min(int(BATCH_SECONDS / slot.task_seconds), fair_share, MOST_TASKS))
+    batch = open_batch(yard, slot, yard.new_id(), history)
+    if distrust := probations(step, host):
+        batch.probe = True
+        # Rather than keep a step waiting for ever, its last host merely backs off.
+        last = not quarantines(host, step.policy.queue) and not has_trusted_host(yard, step, needs_of(step, history))
+        size = size if last else 1
+        for probation in distrust:
+            quarantine.probe_sent(yard, host.name, probation, LAST_HOST_PAUSE if last else None)
+        quarantine.save(yard, host)
+    move(yard, step, step.piles[standing].first(size), standing, running_in(batch))
+    yard.send(slot.worker, order_for(batch))
+
+
+def open_batch(yard: Yard, slot: Slot, id: int, history: History) -> Batch:
+    yard.batches[id] = slot.batches[id] = Batch(id, slot, history, limits_for(slot.step.policy, history))
+    return slot.batches[id]
+
+
+def running_in(batch: Batch) -> Standing:
+    return Standing("running", batch.history, batch.slot.allocation.id, batch.id)
+
+
+def order_for(batch: Batch) -> Run:
+    slot, history = batch.slot, batch.history
+    return Run(
+        slot.allocation.id,
+        batch.id,
+        slot.step.id,
+        batch.open_tasks(),
+        number=history.attempts + 1,
+        limits=batch.limits,
+        patience=3 * BATCH_SECONDS + 2 * min(slot.task_seconds or 0, LONG_TASK),
+        tolerance=_tolerance(slot),
+        rerunnable=not slot.step.policy.no_rerun,
+        resumed=history.resumed,
+        checkpoint=history.checkpoint,
+    )
+
+
+def recall(yard: Yard, step: Step, standing: Standing, tasks: Ranges, intent: Intent) -> None:
+    """Ask for handed-out tasks back. They stay running until their launcher answers."""
+    if earlier := standing.intent:
+        # A signal cannot be taken back, nor can a cancellation; and an eviction does not undo a hold.
+        stop = earlier.stop if earlier.stop == "cancelled" else intent.stop or earlier.stop
+        yields = earlier.then == "cancelled" or (intent.then == "waiting" and not intent.by_user)
+        intent = replace(earlier if yields else intent, stop=stop)
+    if tasks and intent != earlier:
+        worker = yard.batches[standing.batch].slot.worker
+        yard.send(worker, Recall(standing.allocation, standing.batch, tasks.copy(), intent.stop))
+        move(yard, step, tasks, standing, replace(standing, intent=intent))
+
+
+def evict(yard: Yard, slot: Slot, intent: Intent) -> None:
+    for standing in [standing for batch in slot.batches.values() for standing in batch.piles]:
+        recall(yard, slot.step, standing, slot.step.piles[standing], intent)
+
+
+def _goes_singly(slot: Slot, history: History) -> bool:
+    """A task that was lost goes alone so that, if it is what kills workers, it takes no others along."""
+    unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK
+    return unknown_or_long or slot.step.policy.no_rerun or history.losses > 0
+
+
+def _tolerance(slot: Slot) -> int:
+    """How many failures in a row a launcher may pile up before the core must have a say."""
+    if slot.step.policy.max_failures is not None:
+        return 1
+    streak = evidence.improbable_streak(slot.step, slot.worker.host.name)
+    if streak is None:
+        return 0
+    return max(1, streak // sum(other.step is slot.step for other in slot.worker.slots.values()))

@@ -1,0 +1,97 @@
+"""Which workers may take which tasks, free room aside."""
+
+from collections.abc import Container
+from functools import lru_cache
+
+from jobyard.core.room import Room
+from jobyard.core.state import Claim, Needs, Step, Worker, Yard
+from jobyard.model import where
+from jobyard.model.resources import Offer, show_amount
+from jobyard.model.stored import WHOLE_HOST, Host, Probation, Quarantine
+from jobyard.model.tasks import Standing
+
+_matches = lru_cache(maxsize=1 << 16)(where.matches)
+
+
+@lru_cache(maxsize=1 << 16)
+def _large_enough(needs: Needs, offer: Offer) -> bool:
+    return Room.left(offer).fits(needs.resources)
+
+
+def could_ever(needs: Needs, host: str, offer: Offer) -> bool:
+    return _large_enough(needs, offer) and (not needs.where or _matches(needs.where, host, offer))
+
+
+def in_service(worker: Worker, needs: Needs) -> bool:
+    """It could run such tasks and means to, though it may be out of reach or distrusted just now."""
+    offered = worker.stored
+    if offered.leaving or worker.host.draining or needs.courier != (offered.kind == "courier"):
+        return False
+    return could_ever(needs, offered.host, offered.offer)
+
+
+def quarantines(host: Host, queue: str) -> list[Quarantine]:
+    return [host.quarantines[scope] for scope in (WHOLE_HOST, queue) if scope in host.quarantines]
+
+
+def probations(step: Step, host: Host) -> list[Probation]:
+    """All the grounds on which this step distrusts this host."""
+    if not (host.quarantines or step.stored.suspects):
+        return []
+    suspect = step.stored.suspects.get(host.name)
+    found = [quarantine.probation for quarantine in quarantines(host, step.policy.queue)]
+    return [*found, suspect.probation] if suspect and suspect.probation else found
+
+
+def has_trusted_host(yard: Yard, step: Step, needs: Needs, besides: Container[str] = ()) -> bool:
+    return any(
+        worker.host.name not in besides and in_service(worker, needs) and not probations(step, worker.host)
+        for worker in yard.workers.values()
+    )
+
+
+def pile_for(yard: Yard, claim: Claim, worker: Worker) -> Standing | None:
+    """Tasks of the claim that this worker may start now. Those that have had an attempt go first."""
+    step, host = claim.step, worker.host
+    distrust = probations(step, host)
+    if any(probation.until > yard.now for probation in distrust):
+        return None
+    for standing in sorted(claim.piles, key=lambda standing: -standing.history.attempts):
+        failed_on = standing.history.failed_on
+        # A task that has failed once is not spent on trying out a distrusted host.
+        shuns = host.name in failed_on or (failed_on and distrust)
+        if not (shuns and has_trusted_host(yard, step, claim.needs, besides=() if distrust else failed_on)):
+            return standing
+        yard.shunned[worker] = None
+    return None
+
+
+def unmet(yard: Yard, needs: Needs) -> str | None:
+    """Why no known host could ever run this, if hosts are known and none could."""
+    if not yard.hosts or any(could_ever(needs, host.name, host.offer) for host in yard.hosts.values()):
+        return None
+    hosts = [host for host in yard.hosts.values() if not needs.where or _matches(needs.where, host.name, host.offer)]
+    if not hosts:
+        known = {name for host in yard.hosts.values() for name in where.attributes(host.name, host.offer)}
+        unknown = sorted(where.names(needs.where) - known)
+        hint = f" (no host has a label `{unknown[0]}`; text needs quotes)" if unknown else ""
+        return f"no host matches --where {needs.where}{hint}"
+    nearest, lacks = nearest_fit(needs, {host.name: Room.left(host.offer) for host in hosts})
+    kind = "matching host" if needs.where else "host"
+    return f"no {kind} can give a task {asked(needs, lacks)}: the nearest, {nearest}, has {offered(lacks)}"
+
+
+def nearest_fit(needs: Needs, rooms: dict[str, Room]) -> tuple[str, dict[str, int]]:
+    """The host that comes nearest to having room, and what it has of the resources that it lacks."""
+    amounts = needs.resources.amounts()
+    lacks = {name: room.shortfalls(needs.resources) for name, room in rooms.items()}
+    nearest = min(lacks, key=lambda name: sum(1 - held / amounts[kind] for kind, held in lacks[name].items()))
+    return nearest, lacks[nearest]
+
+
+def asked(needs: Needs, lacks: dict[str, int]) -> str:
+    return offered({kind: needs.resources.amounts()[kind] for kind in lacks})
+
+
+def offered(amounts: dict[str, int]) -> str:
+    return " and ".join(show_amount(kind, amount) for kind, amount in amounts.items())

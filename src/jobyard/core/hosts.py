@@ -1,0 +1,50 @@
+"""What the owner does to hosts, and to the yard as a whole."""
+
+from jobyard.core import batches, quarantine, workers
+from jobyard.core.events import Closing, Dismissed, HostSteered
+from jobyard.core.state import Yard
+from jobyard.model.errors import Refused
+from jobyard.model.tasks import Intent
+from jobyard.model.units import counted
+
+
+def on_host_steered(yard: Yard, event: HostSteered) -> None:
+    host = yard.hosts.get(event.name)
+    if host is None:
+        raise Refused(f"There is no host named {event.name}.", "`jobyard host list` shows those there are.")
+    host.draining = event.action != "resume"
+    yard.store(host)
+    yard.roster_changed()
+    slots = [slot for worker in yard.workers_on.get(host.name, ()) for slot in worker.slots.values()]
+    match event.action:
+        case "drain":
+            for slot in slots:
+                batches.evict(yard, slot, Intent("waiting"))
+        case "evict":
+            workers.evict_all(yard, slots, f"{host.name} was drained")
+        case "resume":
+            quarantine.lift(yard, host, [*host.quarantines, *host.blamings])
+            for step in yard.steps.values():
+                if (suspect := step.stored.suspects.get(host.name)) and suspect.probation:
+                    suspect.probation.until = yard.now
+
+
+def on_dismissed(yard: Yard, event: Dismissed) -> None:
+    for worker in yard.own_workers:
+        if worker.stored.kind == event.kind:
+            workers.dismiss(yard, worker)
+
+
+def on_closing(yard: Yard, event: Closing) -> None:
+    slots = [slot for worker in yard.workers.values() for slot in worker.slots.values()]
+    if slots and not event.force:
+        jobs = sorted({slot.allocation.job for slot in slots})
+        raise Refused(
+            f"The server was not stopped, as it is running {counted(len(slots), 'task')} "
+            f"(of job{'s' * (len(jobs) > 1)} {', '.join(map(str, jobs[:10]))}).",
+            "Wait with `jobyard wait --all`, or have them run again later with `jobyard server stop --force`.",
+        )
+    yard.closing = True
+    workers.evict_all(yard, slots, "the server was stopped")
+    for worker in yard.own_workers:
+        workers.dismiss(yard, worker)

@@ -1,0 +1,74 @@
+"""Keeps work away from a broken host, and lets the host earn its way back."""
+
+from functools import partial
+
+from jobyard.core.eligibility import quarantines
+from jobyard.core.state import Yard
+from jobyard.model.stored import WHOLE_HOST, Blaming, Host, Probation, Quarantine
+
+GROWTH = 3
+LONGEST_INTERVAL = 600
+AFTER_HOST_FAULT = 2  # seconds to the first probe: it is cheap, since a task that cannot start loses nothing
+AFTER_BLAME = 60
+RECENT_SUCCESS = 600
+BLAME_MEMORY = 86400
+
+
+def start_probation(yard: Yard, host: str, interval: float) -> Probation:
+    probation = Probation(yard.now + interval, interval)
+    await_probe(yard, host, probation)
+    yard.roster_changed()
+    return probation
+
+
+def await_probe(yard: Yard, host: str, probation: Probation) -> None:
+    yard.at(probation.until, partial(yard.touch_host, host))
+
+
+def probe_sent(yard: Yard, host: str, probation: Probation, interval: float | None = None) -> None:
+    probation.interval = interval or min(probation.interval * GROWTH, LONGEST_INTERVAL)
+    probation.until = yard.now + probation.interval
+    await_probe(yard, host, probation)
+
+
+def impose(yard: Yard, host: Host, queue: str, reason: str, interval: float = AFTER_HOST_FAULT) -> None:
+    """A host that has just served another queue is closed to this one alone."""
+    if present := quarantines(host, queue):
+        present[0].reason = reason
+    else:
+        serves_others = any(
+            other != queue and other not in host.quarantines and at > yard.now - RECENT_SUCCESS
+            for other, at in host.successes.items()
+        )
+        scope = queue if serves_others else WHOLE_HOST
+        host.quarantines[scope] = Quarantine(reason, start_probation(yard, host.name, interval))
+    save(yard, host)
+
+
+def blame(yard: Yard, host: Host, queue: str, job: int) -> None:
+    """One job may simply not suit a host. A second is no coincidence."""
+    earlier = host.blamings.get(queue)
+    host.blamings[queue] = Blaming(job, yard.now)
+    save(yard, host)
+    if earlier and earlier.job != job and earlier.at > yard.now - BLAME_MEMORY:
+        reason = f"it failed tasks of jobs {earlier.job} and {job} that then succeeded elsewhere"
+        impose(yard, host, queue, reason, AFTER_BLAME)
+
+
+def exonerate(yard: Yard, host: Host, queue: str, job: int) -> None:
+    if queue in host.blamings and host.blamings[queue].job == job:
+        del host.blamings[queue]
+        save(yard, host)
+
+
+def lift(yard: Yard, host: Host, scopes: list[str]) -> None:
+    for scope in scopes:
+        host.quarantines.pop(scope, None)
+        host.blamings.pop(scope, None)
+    save(yard, host)
+    yard.touch_host(host.name)
+
+
+def save(yard: Yard, host: Host) -> None:
+    if yard.hosts.get(host.name) is host:  # a courier's is its own, and is not kept
+        yard.store(host)

@@ -1,0 +1,166 @@
+"""What the core holds in memory: unfinished work, and the workers that may do it."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+
+from msgspec import Struct
+
+from jobyard.core.events import Outcome, Send
+from jobyard.core.room import Room
+from jobyard.model import stored
+from jobyard.model.changes import Change
+from jobyard.model.orders import Allocation, Limits, Order
+from jobyard.model.ranges import Ranges
+from jobyard.model.resources import Resources
+from jobyard.model.spec import Policy
+from jobyard.model.stored import Host, Tally
+from jobyard.model.tasks import History, Standing
+
+Rank = tuple[int, int, int, int]  # the lowest goes first
+
+
+class Needs(Struct, frozen=True, cache_hash=True):
+    """Everything about a task that decides which workers can take it."""
+
+    resources: Resources
+    where: str
+    queue: str
+    courier: bool
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    stored: stored.Step
+    piles: dict[Standing, Ranges] = field(default_factory=dict)  # every unfinished task is in exactly one
+    claims: dict[Needs, "Claim"] = field(default_factory=dict)
+    slots: dict[int, "Slot"] = field(default_factory=dict)
+    tallies: dict[str, Tally] = field(default_factory=dict)  # by host
+    failure_rates: float = 0  # the sum of the tallies'
+
+    @property
+    def id(self) -> int:
+        return self.stored.id
+
+    @property
+    def policy(self) -> Policy:
+        return self.stored.policy
+
+
+@dataclass(eq=False, slots=True)
+class Claim:
+    """The tasks of one step that may start now, and have the same needs."""
+
+    step: Step
+    needs: Needs
+    piles: dict[Standing, None] = field(default_factory=dict)
+    rank: Rank | None = None  # None while it is not among the contenders
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    stored: stored.Worker
+    host: Host
+    heard: float
+    connected: bool = False
+    busy_gpus: frozenset[str] = frozenset()
+    slots: dict[int, "Slot"] = field(default_factory=dict)
+    room: Room | None = None  # None while it is not among the vacancies
+
+    @property
+    def id(self) -> str:
+        return self.stored.id
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    """An allocation, and what is going on in it."""
+
+    allocation: Allocation
+    step: Step
+    worker: Worker
+    batches: dict[int, "Batch"] = field(default_factory=dict)
+    task_seconds: float | None = None  # how long its tasks have been taking
+    stalled: bool = False  # one is taking far longer
+    progress: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    id: int
+    slot: Slot
+    history: History
+    limits: Limits
+    probe: bool = False  # it tries out a host on probation
+    piles: dict[Standing, None] = field(default_factory=dict)  # several, if there are intents
+
+    def open_tasks(self) -> Ranges:
+        tasks = Ranges()
+        for standing in self.piles:
+            tasks.add(self.slot.step.piles[standing])
+        return tasks
+
+
+@dataclass(eq=False)
+class Yard:
+    """Dictionaries with None for values are ordered sets: the same events must give the same decisions."""
+
+    counters: stored.Counters
+    lease: float
+    now: float
+    closing: bool = False
+    lease_period: float = float("inf")  # between checks of the leases
+    jobs: dict[int, stored.Job] = field(default_factory=dict)
+    steps: dict[int, Step] = field(default_factory=dict)
+    hosts: dict[str, Host] = field(default_factory=dict)
+    workers: dict[str, Worker] = field(default_factory=dict)
+    workers_on: dict[str, dict[Worker, None]] = field(default_factory=dict)  # by host; couriers are on none
+    own_workers: dict[Worker, None] = field(default_factory=dict)  # those that the server starts
+    leavers: dict[Worker, None] = field(default_factory=dict)
+    batches: dict[int, Batch] = field(default_factory=dict)
+
+    # Placement's indexes. Between events, no contender that may start fits any vacancy.
+    contenders: dict[Needs, list[Claim]] = field(default_factory=dict)  # each list by rank
+    vacancies: dict[Room, OrderedDict[Worker, None]] = field(default_factory=dict)
+    blocked: dict[Worker, None] = field(default_factory=dict)  # its room is kept for a claim of higher priority
+    shunned: dict[Worker, None] = field(default_factory=dict)  # passed over because another host would do
+
+    # What the present event has touched.
+    touched_steps: dict[Step, None] = field(default_factory=dict)
+    touched_slots: dict[Slot, None] = field(default_factory=dict)
+    touched_workers: dict[Worker, None] = field(default_factory=dict)
+    touched_claims: dict[Claim, None] = field(default_factory=dict)
+    outcome: Outcome = field(default_factory=Outcome)
+
+    timers: list[tuple[float, int, Callable[[], None]]] = field(default_factory=list)
+    _timer_serials: "count[int]" = field(default_factory=count)
+
+    def store(self, change: Change) -> None:
+        self.outcome.changes.append(change)
+
+    def send(self, worker: Worker, order: Order) -> None:
+        """An absent worker is brought up to date when it returns."""
+        if worker.connected:
+            self.outcome.effects.append(Send(worker.id, order))
+
+    def at(self, when: float, action: Callable[[], None]) -> None:
+        heapq.heappush(self.timers, (when, next(self._timer_serials), action))
+
+    def new_id(self) -> int:
+        self.counters.serial += 1
+        self.store(self.counters)
+        return self.counters.serial
+
+    def steps_of(self, job: int) -> list[Step]:
+        return [self.steps[step] for step in self.jobs[job].steps]
+
+    def touch_host(self, name: str) -> None:
+        self.touched_workers.update(self.workers_on.get(name, ()))
+
+    def roster_changed(self) -> None:
+        """A host has come, gone, or gained or lost trust, so those passed over in its favour get another look."""
+        self.touched_workers.update(self.shunned)
+        self.touched_workers.update(self.blocked)
+        self.shunned.clear()

@@ -1,0 +1,103 @@
+"""What users do to tasks that are already submitted."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from jobyard.core import batches, claims, jobs
+from jobyard.core.events import Steered
+from jobyard.core.moves import move
+from jobyard.core.state import Step, Yard
+from jobyard.core.verdicts import follow_intent
+from jobyard.model.changes import Reopened
+from jobyard.model.errors import Refused
+from jobyard.model.ranges import Ranges, everything
+from jobyard.model.spec import Amendment, Policy
+from jobyard.model.stored import Span
+from jobyard.model.tasks import History, Intent, Standing
+
+_CANCEL = Intent("cancelled", stop="cancelled", by_user=True)
+_HOLD = Intent("held", note="held by the user")
+_REQUEUE = Intent("waiting", stop="preempted", by_user=True)
+
+
+def on_steered(yard: Yard, event: Steered) -> None:
+    job = event.job.job.id
+    # The store and the core agree, since the server attaches the job while nothing is uncommitted.
+    work = [step for step in event.job.steps if step.id in event.selection and not step.notice]
+    policies = {step.id: _amended(yard, step.policy, event.amendment) for step in work}
+    if job not in yard.jobs:
+        jobs.load(yard, event.job)
+    for step in yard.steps_of(job):
+        if policies.get(step.id, step.policy) != step.policy:
+            claims.set_policy(yard, step, policies[step.id])
+        if step.id in policies or (step.id in event.selection and event.action == "cancel"):
+            affected = _steer(yard, step, event.selection[step.id], _ACTIONS[event.action])
+            yard.outcome.answer += 0 if step.stored.notice else affected
+    if event.action == "retry":
+        yard.outcome.answer = sum(_reopen(yard, span) for span in event.job.spans if span.step in policies)
+
+
+def enforce_max_failures(yard: Yard, step: Step) -> None:
+    """Start nothing more. What has started may finish, and `retry` takes up the rest."""
+    limit = step.policy.max_failures
+    if limit is not None and step.stored.counts.get("failed", 0) - step.stored.failures_excused >= limit:
+        intent = Intent("cancelled", note=f"--max-failures {limit} was reached")
+        _steer(yard, step, everything(), partial(_apply, intent))
+
+
+Action = Callable[[Yard, Step, Standing, Ranges], bool]  # says whether it applied to that pile
+
+
+def _steer(yard: Yard, step: Step, selected: Ranges, action: Action) -> int:
+    chosen = [(standing, tasks) for standing, pile in step.piles.items() if (tasks := pile & selected)]
+    return sum(len(tasks) for standing, tasks in chosen if action(yard, step, standing, tasks))
+
+
+def _apply(intent: Intent, yard: Yard, step: Step, standing: Standing, tasks: Ranges) -> bool:
+    if standing.state == "running":
+        batches.recall(yard, step, standing, tasks, intent)
+        return intent.stop is not None
+    state, history = follow_intent(intent, standing.state, standing.history)
+    if state != standing.state:
+        move(yard, step, tasks, standing, Standing(state, history))
+    return state != standing.state
+
+
+def _release(yard: Yard, step: Step, standing: Standing, tasks: Ranges) -> bool:
+    if standing.state == "held":
+        move(yard, step, tasks, standing, Standing("waiting", replace(standing.history, note="")))
+    elif standing.intent and standing.intent.then == "held":
+        move(yard, step, tasks, standing, replace(standing, intent=replace(standing.intent, then="waiting", note="")))
+    return standing.state == "held"
+
+
+_ACTIONS: dict[str, Action] = {
+    "cancel": partial(_apply, _CANCEL),
+    "hold": partial(_apply, _HOLD),
+    "requeue": partial(_apply, _REQUEUE),
+    "release": _release,
+    "alter": lambda *pile: True,
+    "retry": lambda *pile: False,
+}
+
+
+def _reopen(yard: Yard, span: Span) -> int:
+    """Budgets are fresh. Checkpoints are kept, and so is the wish to avoid hosts on which it failed."""
+    step, past = yard.steps[span.step], span.standing.history
+    history = History(past.attempts, failed_on=past.failed_on, checkpoint=past.checkpoint, resumed=past.resumed)
+    move(yard, step, span.tasks, span.standing, Standing("waiting", replace(history, mem=past.mem, time=past.time)))
+    step.stored.failures_excused = step.stored.counts.get("failed", 0)
+    yard.store(Reopened(step.id, span.tasks))
+    return len(span.tasks)
+
+
+def _amended(yard: Yard, policy: Policy, amendment: Amendment) -> Policy:
+    if not amendment.fields:
+        return policy
+    policy = replace(policy, **{field: getattr(amendment.values, field) for field in amendment.fields})
+    if both := policy.hold_on & policy.requeue_on:
+        raise Refused(f"{min(both)} would be in both --hold-on and --requeue-on.", "Give the other option anew too.")
+    jobs.refuse_if_unmet(yard, policy, "nothing was changed")
+    return policy

@@ -1,0 +1,214 @@
+"""From what was seen of an attempt to what follows from it. The first rule of `TABLE` that matches applies."""
+
+import math
+from collections.abc import Callable, Container
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jobyard.core.claims import rung
+from jobyard.model.records import Blame, Cause, signal_name
+from jobyard.model.spec import Ladder, Policy
+from jobyard.model.tasks import History, Intent, State
+
+MAX_LOSSES = 3
+MAX_IDLE_CHECKPOINTS = 3
+MAX_REQUEUES = 10
+FIRST_BACK_OFF = 0.1  # seconds; doubles with each requeue
+
+Bearing = Literal["none", "for", "against", "quarantine"]  # on the host
+
+
+class Ending(Struct, frozen=True):
+    """All of a record that a verdict depends on."""
+
+    trouble: Cause | None
+    exit_code: int | None = None
+    signal: int | None = None
+    checkpointed: bool = False
+
+    @property
+    def cause(self) -> Cause:
+        return self.trouble or ("ok" if self.exit_code == 0 else "exit" if self.signal is None else "signal")
+
+    @property
+    def name(self) -> str:
+        """As `--hold-on` and `--requeue-on` know it, where the command ended by itself."""
+        return self.trouble or (str(self.exit_code) if self.signal is None else signal_name(self.signal))
+
+    def among(self, endings: Container[str]) -> bool:
+        return self.cause in endings or self.name in endings
+
+    def __str__(self) -> str:
+        return f"exit code {self.name}" if self.cause == "exit" else self.name
+
+
+class Case(Struct):
+    ending: Ending
+    policy: Policy
+    history: History  # this attempt included
+    host: str
+    batch: int
+    now: float
+    intent: Intent | None = None
+    elsewhere: bool = False  # a host on which it has not failed could run it
+    at_fault: Container[str] = ()  # hosts whose failures cost no retry
+    most_mem: float = math.inf  # that any host could give it
+
+
+class Verdict(Struct):
+    cause: Cause
+    blame: Blame
+    bearing: Bearing
+    state: State
+    history: History
+
+
+Fate = tuple[State, History]
+
+
+def _succeed(case: Case) -> Fate:
+    return "succeeded", case.history
+
+
+def _cancel(case: Case) -> Fate:
+    return "cancelled", case.history
+
+
+def _run_again(case: Case) -> Fate:
+    return "waiting", case.history
+
+
+def _fail(case: Case, note: str = "") -> Fate:
+    return "failed", replace(case.history, note=note)
+
+
+def _hold(case: Case) -> Fate:
+    return "held", replace(case.history, note=f"{case.ending} is in --hold-on")
+
+
+def _interrupted(case: Case) -> Fate:
+    if case.policy.no_rerun and not (case.intent and case.intent.by_user):
+        return "held", replace(case.history, note="outcome unknown: it was interrupted, and is --no-rerun")
+    return _run_again(case)
+
+
+def _resume(case: Case) -> Fate:
+    idle = 0 if case.ending.checkpointed else case.history.idle_checkpoints + 1
+    if idle >= MAX_IDLE_CHECKPOINTS:
+        return _fail(case, f"{idle} checkpoints in a row changed nothing in JOBYARD_CHECKPOINT_DIR")
+    return "waiting", replace(case.history, idle_checkpoints=idle)
+
+
+def _lost(case: Case) -> Fate:
+    history = replace(case.history, losses=case.history.losses + 1, lost_batch=case.batch)
+    if history.losses >= MAX_LOSSES and not case.policy.no_rerun:
+        return _fail(case, f"it has outlived {MAX_LOSSES} workers")
+    return _interrupted(replace(case, history=history))
+
+
+def _try_elsewhere(case: Case) -> Fate:
+    if case.elsewhere and not case.history.unstartable:
+        return "waiting", replace(case.history, unstartable=True, failed_on=_with_host(case))
+    return _fail(case)
+
+
+def _doubled(ladder: Ladder | None, reached: float, ceiling: float = math.inf) -> float | None:
+    if ladder is None:
+        return None
+    present = rung(ladder, reached)
+    return higher if (higher := min(2 * present, ladder.last, ceiling)) > present else None
+
+
+def _double(case: Case) -> Fate:
+    if case.ending.cause == "memory" and (mem := _doubled(case.policy.mem, case.history.mem, case.most_mem)):
+        return "waiting", replace(case.history, mem=mem)
+    if case.ending.cause == "time" and (time := _doubled(case.policy.time, case.history.time)):
+        return "waiting", replace(case.history, time=time)
+    return _retry(case)
+
+
+def _requeue(case: Case) -> Fate:
+    requeues = case.history.requeues
+    if requeues >= MAX_REQUEUES:
+        return _fail(case, f"{case.ending} is in --requeue-on, but it has been requeued {requeues} times")
+    # Rounded, so that tasks requeued at about the same time share a history.
+    not_before = math.ceil(case.now / FIRST_BACK_OFF + 2**requeues) * FIRST_BACK_OFF
+    return "waiting", replace(case.history, requeues=requeues + 1, not_before=not_before)
+
+
+def _retry(case: Case) -> Fate:
+    charged = tuple(host for host in (*case.history.charged, case.host) if host not in case.at_fault)
+    history = replace(case.history, charged=charged, failed_on=_with_host(case))
+    return "waiting" if case.policy.retries >= max(len(charged), 1) else "failed", history
+
+
+def _with_host(case: Case) -> tuple[str, ...]:
+    return tuple(sorted({*case.history.failed_on, case.host}))
+
+
+class Rule(Struct):
+    cause: Cause
+    blame: Blame
+    bearing: Bearing
+    fate: Callable[[Case], Fate]
+    applies: Callable[[Case], bool] | None = None  # by default, if the ending has this cause
+
+
+TABLE = (
+    Rule("cancelled", "none", "none", _cancel),
+    Rule("preempted", "none", "none", _interrupted),
+    Rule("checkpointed", "none", "none", _resume),
+    Rule("lost", "host", "none", _lost),
+    Rule("host", "host", "quarantine", _run_again),
+    Rule("start", "job", "against", _try_elsewhere),
+    Rule("memory", "job", "none", _double),
+    Rule("time", "job", "none", _double),
+    Rule("requeued", "none", "none", _requeue, lambda case: case.ending.among(case.policy.requeue_on)),
+    Rule("held", "job", "none", _hold, lambda case: case.ending.among(case.policy.hold_on)),
+    Rule("exit", "job", "against", _retry),
+    Rule("signal", "job", "against", _retry),
+    Rule("ok", "none", "for", _succeed),
+)
+
+
+def judge(case: Case) -> Verdict:
+    cause = case.ending.cause
+    rule = next(rule for rule in TABLE if (rule.applies(case) if rule.applies else rule.cause == cause))
+    state, history = _overruled(case, *rule.fate(case)) if case.ending.trouble else rule.fate(case)
+    if case.intent:
+        state, history = follow_intent(case.intent, state, history)
+    blame: Blame = "host" if rule.bearing == "against" and case.host in case.at_fault else rule.blame
+    return Verdict(rule.cause, blame, rule.bearing, state, history)
+
+
+def _overruled(case: Case, state: State, history: History) -> Fate:
+    """`--hold-on` and `--requeue-on` may name the causes above their own rows. Doubling is still tried first."""
+    doubled = (history.mem, history.time) != (case.history.mem, case.history.time)
+    if not doubled and case.ending.among(case.policy.hold_on):
+        return _hold(replace(case, history=history))
+    if not doubled and case.ending.among(case.policy.requeue_on):
+        return _requeue(case)
+    return state, history
+
+
+def follow_intent(intent: Intent, state: State, history: History) -> Fate:
+    """What the user asked for applies to a task that would otherwise go on."""
+    if state == "waiting" or (state == "held" and intent.then == "cancelled"):
+        return intent.then, replace(history, note=intent.note)
+    return state, history
+
+
+def next_history(history: History, ending: Ending) -> History:
+    """The history that a rule starts from: one attempt longer, and rid of what held only until that attempt."""
+    number = history.attempts + 1
+    return replace(
+        history,
+        attempts=number,
+        note="",
+        lost_batch=0,
+        not_before=0,
+        checkpoint=number if ending.checkpointed else history.checkpoint,
+        resumed=history.resumed or ending.trouble in ("checkpointed", "preempted", "lost") or ending.checkpointed,
+    )

@@ -1,0 +1,240 @@
+"""Workers come, go silent, return and leave. What they hold is never given to another while they may still run it."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from jobyard.core import batches, placement, reports
+from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard
+from jobyard.core.moves import move
+from jobyard.core.state import Slot, Worker, Yard
+from jobyard.model import stored
+from jobyard.model.changes import Found, HostRemoved, MachineSeen, WorkerRemoved
+from jobyard.model.errors import Refused
+from jobyard.model.orders import (
+    Confirm,
+    Delivery,
+    GpusBusy,
+    Hello,
+    Holding,
+    Leave,
+    Leaving,
+    Ping,
+    Pong,
+    Recall,
+    Release,
+    Welcome,
+)
+from jobyard.model.ranges import everything
+from jobyard.model.tasks import Intent
+from jobyard.model.units import show_duration
+
+CHECKS_PER_LEASE = 8
+LEASE_MARGIN = 1.1  # launchers need a moment to pause their tasks, and clocks differ a little in rate
+
+
+def on_arrived(yard: Yard, event: Arrived) -> None:
+    hello = event.hello
+    _refuse_impostor(yard, event)
+    for id in hello.swept:
+        if id in yard.workers and yard.workers[id].stored.process.host == hello.process.host:
+            on_died(yard, Died(id))
+    lease = None if event.watched and not event.credential else yard.lease
+    kept = stored.Worker(
+        hello.worker,
+        hello.host,
+        hello.kind,
+        hello.offer,
+        hello.process,
+        hello.scratch,
+        event.credential,
+        event.watched,
+        lease,
+    )
+    if worker := yard.workers.get(kept.id):
+        kept.leaving, worker.stored = worker.stored.leaving, kept
+    else:
+        worker = enrol(yard, kept)
+        yard.store(MachineSeen(kept.id, hello.machine))
+    worker.connected, worker.heard, worker.busy_gpus = True, yard.now, hello.busy_gpus
+    worker.host.offer, worker.host.absence = hello.offer, ""
+    yard.store(kept)
+    if hello.kind != "courier":
+        yard.store(worker.host)
+    yard.outcome.effects.append(Admit(worker.id))
+    _reconcile(yard, worker, hello)
+    yard.send(worker, Welcome(lease))
+    if hello.leaving:
+        _evacuate(yard, worker)
+    yard.touched_workers[worker] = None
+    watch_leases(yard, lease)
+
+
+def enrol(yard: Yard, kept: stored.Worker) -> Worker:
+    worker = yard.workers[kept.id] = Worker(kept, stored.Host(kept.host, kept.offer), heard=yard.now)
+    if kept.kind != "courier":
+        worker.host = yard.hosts.setdefault(kept.host, worker.host)
+        yard.workers_on.setdefault(kept.host, {})[worker] = None
+    if kept.kind != "joined":
+        yard.own_workers[worker] = None
+    if kept.leaving:
+        yard.leavers[worker] = None
+    return worker
+
+
+def _refuse_impostor(yard: Yard, event: Arrived) -> None:
+    hello, known = event.hello, yard.workers.get(event.hello.worker)
+    namesakes = [] if hello.kind == "courier" else yard.workers_on.get(hello.host, {})
+    rivals = [other for other in namesakes if other is not known and other.id not in hello.swept]
+    if known and known.stored.credential != event.credential:
+        rivals.append(known)
+    for rival in rivals:
+        if rival.connected or rival.stored.watched or rival is known:
+            local = " To do without the local worker: jobyard server start --no-local-worker"
+            raise Refused(
+                f"A worker named {hello.host} is already running (pid {rival.stored.process.pid}).",
+                "Give this one another --name." + local * (rival.stored.kind == "local"),
+            )
+
+
+def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
+    """Send again what the worker never received, and settle what it holds that was given up as lost."""
+    holdings = {holding.allocation.id: holding for holding in hello.holdings}
+    for id, slot in sorted(worker.slots.items()):
+        if id not in holdings:
+            yard.send(worker, placement.order_for(yard, slot))
+        for batch in sorted(slot.batches.values(), key=lambda batch: batch.id):
+            if id not in holdings or batch.id not in holdings[id].batches:
+                yard.send(worker, batches.order_for(batch))
+            for standing in batch.piles:
+                if standing.intent:
+                    yard.send(worker, Recall(id, batch.id, slot.step.piles[standing].copy(), standing.intent.stop))
+    for id, holding in holdings.items():
+        for batch_id in holding.batches:
+            if batch_id not in yard.batches:
+                _adopt(yard, worker, holding, batch_id)
+            ours = yard.batches[batch_id].open_tasks() if batch_id in yard.batches else None
+            yard.send(worker, Recall(id, batch_id, everything() - ours if ours else everything(), "lost"))
+        if id in worker.slots:
+            worker.slots[id].progress = holding.progress
+            yard.touched_slots[worker.slots[id]] = None
+        else:
+            yard.send(worker, Release(id))
+
+
+def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
+    """Lost tasks that have not been given to anyone else go on where they are, or are settled by their records."""
+    allocation, step = holding.allocation, yard.steps.get(holding.allocation.step)
+    if step is None or allocation.worker != worker.id:
+        return
+    for standing, tasks in list(step.piles.items()):
+        lost = standing.history
+        if lost.lost_batch != batch_id or standing.state == "running":
+            continue
+        if allocation.id not in worker.slots:
+            placement.open_slot(yard, worker, allocation)
+            yard.store(allocation)
+        history = replace(lost, attempts=lost.attempts - 1, losses=max(lost.losses - 1, 0), lost_batch=0, note="")
+        batch = yard.batches.get(batch_id) or batches.open_batch(yard, worker.slots[allocation.id], batch_id, history)
+        yard.store(Found(step.id, tasks.copy(), lost.attempts))
+        found = tasks.copy()
+        move(yard, step, found, standing, batches.running_in(batch))
+        if standing.state == "held" and not step.policy.no_rerun:
+            batches.recall(yard, step, batches.running_in(batch), found, Intent("held", note=lost.note))
+
+
+def on_heard(yard: Yard, event: Heard) -> None:
+    worker = yard.workers.get(event.worker)
+    if worker is None or not worker.connected:  # it has been given up, and must say hello again
+        return
+    worker.heard = yard.now
+    match event.message:
+        case Delivery(serial, report):
+            reports.on_report(yard, worker, report)
+            yard.send(worker, Confirm(serial))
+        case Ping(sent):
+            yard.send(worker, Pong(sent))
+        case GpusBusy(gpu_ids):
+            worker.busy_gpus = gpu_ids
+            yard.touched_workers[worker] = None
+        case Leaving():
+            _evacuate(yard, worker)
+
+
+def on_disconnected(yard: Yard, event: Disconnected) -> None:
+    if worker := yard.workers.get(event.worker):
+        worker.connected = False
+        yard.touched_workers[worker] = None
+
+
+def on_died(yard: Yard, event: Died) -> None:
+    if worker := yard.workers.get(event.worker):
+        _remove(yard, worker, "its worker died")
+
+
+def dismiss(yard: Yard, worker: Worker) -> None:
+    """It gets no more work, and is told to leave once it has none."""
+    worker.stored.leaving = True
+    yard.leavers[worker] = None
+    yard.store(worker.stored)
+    yard.roster_changed()
+
+
+def evict_all(yard: Yard, slots: list[Slot], note: str) -> None:
+    for slot in slots:
+        batches.evict(yard, slot, Intent("waiting", stop="preempted", note=note))
+
+
+def _evacuate(yard: Yard, worker: Worker) -> None:
+    dismiss(yard, worker)
+    evict_all(yard, list(worker.slots.values()), "its worker was told to end")
+
+
+def see_off(yard: Yard) -> None:
+    for worker in [worker for worker in yard.leavers if worker.connected and not worker.slots]:
+        yard.send(worker, Leave())
+        _remove(yard, worker, "its worker left")
+        if worker.stored.kind == "local" and not yard.closing and not yard.workers_on.get(worker.host.name):
+            del yard.hosts[worker.host.name]  # it was turned off, so it will not be back
+            yard.store(HostRemoved(worker.host.name))
+
+
+def _remove(yard: Yard, worker: Worker, reason: str) -> None:
+    worker.connected = False
+    del yard.workers[worker.id]
+    for roll in (yard.workers_on.get(worker.host.name, {}), yard.own_workers, yard.leavers):
+        roll.pop(worker, None)
+    for batch in [batch for slot in worker.slots.values() for batch in slot.batches.values()]:
+        reports.lose(yard, batch, reason)
+    if worker.stored.kind != "courier":
+        worker.host.absence = reason
+        yard.store(worker.host)
+    yard.store(WorkerRemoved(worker.id))
+    yard.outcome.effects.append(Drop(worker.id))
+    yard.touched_workers[worker] = None
+    yard.roster_changed()
+
+
+def watch_leases(yard: Yard, lease: float | None) -> None:
+    """Make sure that leases are checked often enough for one of this length."""
+    if lease is not None and lease / CHECKS_PER_LEASE < yard.lease_period:
+        yard.lease_period = lease / CHECKS_PER_LEASE
+        yard.at(yard.now + yard.lease_period, partial(_check_leases, yard, yard.now, yard.lease_period))
+
+
+def _check_leases(yard: Yard, last_check: float, period: float) -> None:
+    if period != yard.lease_period:
+        return
+    stalled = yard.now - last_check > 2 * period  # then the silence was the server's own
+    yard.lease_period = float("inf")
+    leases = []
+    for worker in list(yard.workers.values()):
+        if (lease := worker.stored.lease) is None:
+            continue
+        if stalled:
+            worker.heard = yard.now
+        if yard.now - worker.heard > lease * LEASE_MARGIN:
+            _remove(yard, worker, f"its worker was silent for longer than its lease of {show_duration(lease)}")
+        else:
+            leases.append(lease)
+    watch_leases(yard, min(leases, default=None))

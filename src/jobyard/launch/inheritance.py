@@ -1,0 +1,81 @@
+"""What a task takes from its submitter, and what from the host that it runs on."""
+
+import os
+import resource
+from collections.abc import Mapping
+from contextlib import suppress
+
+from jobyard.model.spec import Context
+
+Environment = dict[bytes, bytes]
+
+_OF_THE_HOST = {b"HOSTNAME", b"HOST", b"XDG_RUNTIME_DIR", b"CUDA_VISIBLE_DEVICES", b"TMPDIR"}
+_SCHEDULER_PREFIXES = (b"SLURM_", b"SLURMD_", b"SGE_", b"PBS_", b"LSB_", b"_CONDOR_")
+# Names so plain that they are Grid Engine's only inside one of its jobs.
+_GRID_ENGINE = {
+    b"JOB_ID",
+    b"JOB_NAME",
+    b"JOB_SCRIPT",
+    b"NSLOTS",
+    b"NHOSTS",
+    b"NQUEUES",
+    b"QUEUE",
+    b"PE",
+    b"PE_HOSTFILE",
+}
+_SET_FOR_EACH_TASK = {
+    b"JOBYARD_" + name
+    for name in (
+        b"JOB",
+        b"TASK",
+        b"ITEM",
+        b"ATTEMPT",
+        b"HOST",
+        b"CPUS",
+        b"PROGRESS",
+        b"CHECKPOINT_DIR",
+        b"RESTARTED",
+        b"WORKER",
+    )
+}
+# Below these values a limit would hurt the launcher, so it is set by a wrapper instead.
+_LAUNCHER_NEEDS = {"CPU": None, "AS": None, "DATA": None, "FSIZE": None, "NOFILE": 64, "STACK": 512 << 10}
+
+
+def environment(context: Context, here: Mapping[bytes, bytes]) -> Environment:
+    inherited = context.env.keys() - _describing_host(context.env) - _SET_FOR_EACH_TASK
+    kept = {name: value for name, value in context.env.items() if name in inherited}
+    return kept | {name: here[name] for name in _describing_host(here)}
+
+
+def _describing_host(env: Mapping[bytes, bytes]) -> set[bytes]:
+    named = _OF_THE_HOST | _GRID_ENGINE if b"SGE_JOB_SPOOL_DIR" in env else _OF_THE_HOST
+    return {name for name in env if name in named or name.startswith(_SCHEDULER_PREFIXES)}
+
+
+def take_on(context: Context) -> list[bytes]:
+    """Give this process the submitter's umask and soft limits. Returns the options of `prlimit` for the rest."""
+    os.umask(context.umask)
+    options = []
+    for name, soft in context.limits.items():
+        kind, number = name.removeprefix("RLIMIT_"), getattr(resource, name, None)
+        if number is None:
+            continue
+        needed = _LAUNCHER_NEEDS.get(kind, 0)
+        hurts = soft != resource.RLIM_INFINITY and (needed is None or soft < needed)
+        granted = _set_soft(number, resource.RLIM_INFINITY if hurts else soft)
+        if hurts and (granted == resource.RLIM_INFINITY or soft < granted):
+            options.append(f"--{kind.lower()}={soft}:".encode())
+    return options
+
+
+def _set_soft(number: int, soft: int) -> int:
+    """As near to `soft` as this process may go."""
+    _, hard = resource.getrlimit(number)
+    if hard != resource.RLIM_INFINITY and not 0 <= soft <= hard:
+        with suppress(ValueError, OSError):  # only a privileged process may raise a hard limit
+            resource.setrlimit(number, (soft, soft))
+            return soft
+        soft = hard
+    resource.setrlimit(number, (soft, hard))
+    return soft

@@ -1,0 +1,138 @@
+"""An attempt's stdin, stdout and stderr. Output always goes through pipes, as reopening a file would truncate it."""
+
+import os
+import select
+import stat
+
+from jobyard.launch.supervisor import Supervisor
+from jobyard.launch.troubles import Trouble, cannot
+from jobyard.model.records import Chunk, Stream
+
+CHUNK_BYTES = 1 << 19
+_READ_BYTES = 1 << 16
+_TAIL_BYTES = 2048
+_LAST_READS = 32  # more than a pipe holds; an outside process that was handed the pipe could write for ever
+
+
+class Streams:
+    """Knows nothing of the attempt's processes, so `close` only once they are gone."""
+
+    __slots__ = (
+        "_files",
+        "_held",
+        "_live",
+        "_pipes",
+        "_poller",
+        "_position",
+        "_serial",
+        "_supervisor",
+        "stdio",
+        "tail",
+        "waiting",
+    )
+
+    def __init__(self, supervisor: Supervisor, poller: select.poll, position: int, live: bool, null: int) -> None:
+        self._supervisor = supervisor
+        self._poller = poller
+        self._position = position
+        self._live = live  # someone may be watching, so the order of stdout and stderr matters
+        self._serial = 0
+        self._files: dict[Stream, tuple[int, bytes]] = {}
+        self._held: list[int] = []
+        self._pipes: dict[int, Stream] = {}
+        self.waiting: dict[Stream, bytearray] = {}
+        self.tail = b""  # of stderr
+        self.stdio = (null, 1, 2)
+
+    def open_pipes(self) -> None:
+        # The writing ends stay open here too, so that a task's exit wakes the launcher once, not three times.
+        out, err = self._pipe("stdout"), self._pipe("stderr")
+        self.stdio = (self.stdio[0], out, err)
+
+    def read_from(self, path: bytes) -> None:
+        self.stdio = (self._open(path, os.O_RDONLY, "read"), *self.stdio[1:])
+        if stat.S_ISDIR(os.fstat(self.stdio[0]).st_mode):
+            raise cannot("read", path, IsADirectoryError(0, "Is a directory"))
+
+    def write_to(self, stream: Stream, path: bytes) -> None:
+        try:
+            os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
+        except OSError as error:
+            raise cannot("make the folder of", path, error) from None
+        # Appending, so that both streams can share one file.
+        self._files[stream] = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, "write"), path
+
+    def drain(self, descriptor: int, as_stderr: bool = False) -> None:
+        """Take what is in one of the pipes. Raises `Trouble` if a file will not have it."""
+        stream = "stderr" if as_stderr else self._pipes[descriptor]
+        data = os.read(descriptor, _READ_BYTES)
+        if stream == "stderr":
+            self.tail = (self.tail + data)[-_TAIL_BYTES:]
+        if stream not in self._files:
+            self.add(stream, data)
+            return
+        file, path = self._files[stream]
+        try:
+            while data:
+                data = data[os.write(file, data) :]
+        except OSError as error:
+            del self._files[stream]
+            self.add(stream, data)
+            raise cannot("write", path, error) from None
+
+    def drain_all(self, as_stderr: bool = False) -> None:
+        for _ in range(_LAST_READS):
+            ready = [descriptor for descriptor, _ in self._poller.poll(0) if descriptor in self._pipes]
+            if not ready:
+                return
+            for descriptor in ready:
+                self.drain(descriptor, as_stderr)
+
+    def add(self, stream: Stream, data: bytes) -> None:
+        if self._live and stream not in self.waiting:
+            self.flush(urgent=False)
+        waiting = self.waiting.setdefault(stream, bytearray())
+        waiting += data
+        if len(waiting) >= CHUNK_BYTES:
+            self.flush(urgent=True)
+
+    def flush(self, urgent: bool) -> None:
+        for stream, data in self.waiting.items():
+            self._supervisor.keep(Chunk(self._position, self._serial, stream, bytes(data)), urgent)
+            self._serial += 1
+        self.waiting.clear()
+
+    def close(self) -> Trouble | None:
+        """Returns the trouble, if it is only now that a file system reports a failed write."""
+        if self.waiting:
+            self.flush(urgent=False)
+        for descriptor in self._pipes:
+            self._poller.unregister(descriptor)
+        trouble = None
+        for descriptor in self._held:
+            try:
+                os.close(descriptor)
+            except OSError as error:
+                trouble = cannot(
+                    "write", next(path for file, path in self._files.values() if file == descriptor), error
+                )
+        return trouble
+
+    def _pipe(self, stream: Stream) -> int:
+        try:
+            reading, writing = ends = os.pipe()
+        except OSError as error:
+            raise cannot("make", b"a pipe", error) from None
+        self._held += ends
+        self._pipes[reading] = stream
+        self._poller.register(reading, select.POLLIN)
+        return writing
+
+    def _open(self, path: bytes, flags: int, action: str) -> int:
+        try:
+            descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)  # a FIFO must not hang the launcher
+        except OSError as error:
+            raise cannot(action, path, error) from None
+        self._held.append(descriptor)
+        os.set_blocking(descriptor, True)
+        return descriptor

@@ -1,0 +1,74 @@
+"""Why an attempt could not start, and what it had to say when it failed."""
+
+import errno
+import os
+import re
+import signal
+
+from jobyard.model.items import Row
+from jobyard.model.records import Cause, Record
+
+NOT_FOUND, CANNOT_START = 127, 126  # as shells have it
+SCARCITY = (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_LAST_LINES = 3
+_LONGEST_LINE = 200
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+_TELLING = re.compile(r"error|exception|fatal|fail|cannot|can't|denied|no such|not found|invalid|abort", re.IGNORECASE)
+_VARYING = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|[^\s:,()]*[/0-9][^\s:,()]*""")
+
+
+class Trouble(Exception):
+    def __init__(self, cause: Cause, error: str, exit_code: int | None = CANNOT_START) -> None:
+        super().__init__(error)
+        self.cause = cause
+        self.error = error
+        self.exit_code = exit_code
+
+
+def legible(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")
+
+
+def cannot(action: str, path: bytes, error: OSError) -> Trouble:
+    return Trouble("host" if error.errno in SCARCITY else "start", f"cannot {action} {legible(path)}: {error.strerror}")
+
+
+def cannot_run(program: bytes, path: bytes | None, error: OSError) -> Trouble:
+    if error.errno != errno.ENOENT:
+        return cannot("run", program, error)
+    if path is None or not os.path.exists(path):
+        return Trouble("start", f"no such program: {legible(program)}", NOT_FOUND)
+    first_line = first_bytes(path).partition(b"\n")[0]
+    lacking = f"the interpreter in its first line, {legible(first_line)!r}" if first_line[:2] == b"#!" else "its loader"
+    hint = " (the file has Windows line ends)" if first_line.endswith(b"\r") else ""
+    return Trouble("start", f"cannot run {legible(program)}: this host lacks {lacking}{hint}", NOT_FOUND)
+
+
+def first_bytes(path: bytes) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(256)
+    except OSError:
+        return b""
+
+
+def summarise(record: Record, stderr_tail: bytes, values: Row) -> None:
+    """Give a failure its last words, and a gist that it shares with the failures that are like it."""
+    lines = [_ESCAPES.sub("", line).rstrip()[:_LONGEST_LINE] for line in legible(stderr_tail).splitlines()]
+    last_lines = [line for line in lines if line][-_LAST_LINES:]
+    record.last_words = "\n".join(last_lines)
+    telling = next((line for line in reversed(last_lines) if _TELLING.search(line)), "".join(last_lines[-1:]))
+    if record.trouble in ("start", "host"):
+        record.gist = _generalised(f"{record.error}: {telling}" if telling else record.error, values)
+    elif record.trouble is None and record.signal in (None, signal.SIGABRT):  # others strike in mid-sentence
+        record.gist = _generalised(telling, values)
+
+
+def _generalised(line: str, values: Row) -> str:
+    """With a star for each of the task's own values, and for each word that is quoted, a path, or has digits."""
+    for value in values:
+        if len(value) > 2:
+            before, found, after = line.partition(legible(value))
+            if found and not (before[-1:].isalpha() or after[:1].isalpha()):
+                line = f"{before}0{after}"
+    return " ".join(_VARYING.sub("*", line).split())

@@ -1,0 +1,218 @@
+"""Watches the processes of one attempt: drains their output, keeps them within limits, and sees them all gone."""
+
+import math
+import os
+import select
+import signal
+from time import monotonic
+
+from jobyard.launch import tree
+from jobyard.launch.memory import Gauge
+from jobyard.launch.scratch import Scratch
+from jobyard.launch.streams import Streams
+from jobyard.launch.supervisor import Supervisor
+from jobyard.launch.troubles import Trouble
+from jobyard.model.orders import Limits
+from jobyard.model.records import Cause, Phase, PhaseName
+from jobyard.model.units import show_duration, show_size
+
+FIRST_TICK = 0.02  # seconds. Most short tasks end before it, and so cost no sampling
+LONGEST_TICK = 1.0
+LONGEST_TICK_UNDER_MEM = 0.1
+OVERSLEPT = 1.0  # a wake-up this late means that the host was frozen
+RUNAWAY_BYTES = 1 << 30  # growth that ends a task's grace, before it takes all of the host's memory
+LINGER = 1.0  # for `command > >(gzip > file)`, whose gzip ends after the shell
+
+
+class Events:
+    """What a launcher waits on, from one attempt to the next."""
+
+    def __init__(self, supervisor: Supervisor, child_signals: int, scratch: Scratch) -> None:
+        self.supervisor = supervisor
+        self.scratch = scratch
+        self.children = child_signals
+        self.control = supervisor.fileno()
+        self.poller = select.poll()
+        self.poller.register(child_signals, select.POLLIN)
+        self.poller.register(self.control, select.POLLIN)
+        self.paused = False
+
+    def pause(self, paused: bool) -> None:
+        if paused and not self.paused:
+            tree.freeze()
+        elif self.paused and not paused:
+            tree.send(tree.own_descendants(), signal.SIGCONT)
+        self.paused = paused
+
+
+class Watch:
+    """Its clock, `age`, stands still while the attempt is paused or the host asleep."""
+
+    def __init__(self, events: Events, streams: Streams, limits: Limits, position: int, live: bool) -> None:
+        self._events = events
+        self._streams = streams
+        self._position = position
+        self._live = live
+        self._seen = monotonic()
+        self._tick_at = self._seen + FIRST_TICK
+        self._flush_at = self._seen + (FIRST_TICK if live else LONGEST_TICK)
+        self._pid = 0  # of the phase that is running
+        self._last_exit: tuple[int, tuple[int | float, ...]] = (0, ())
+        self._empty = True
+        self._kill_at = math.inf  # an age; finite once the tree has been signalled
+        self._peak_when_signalled = 0
+        self._heeded: Cause | None = None
+        self.age = 0.0
+        self.limits = limits  # times are ages
+        self.gauge = Gauge(limits.mem)
+        self.cpu = 0.0
+        self.trouble: Trouble | None = None
+        self.as_stderr = False  # stdout too counts as stderr
+
+    def await_lease(self) -> bool:
+        """False if the attempt is stopped first."""
+        supervisor = self._events.supervisor
+        while not (supervisor.may_run() or supervisor.stop or self.trouble):
+            self._step()
+        if supervisor.stop:
+            self.trouble = Trouble(supervisor.stop, "", exit_code=None)
+        elif self._events.paused:
+            self._events.pause(False)
+        return self.trouble is None
+
+    def follow(self, name: PhaseName, pid: int, started: float) -> Phase:
+        """Returns when this process has ended or, if it had to be stopped, when the whole tree has."""
+        self._pid, self._empty, began = pid, False, self.age
+        while self._pid or (self.trouble and not self._empty):
+            self._step()
+        status, rusage = self._last_exit
+        number = status & 0x7F
+        exit_code = None if number else status >> 8
+        return Phase(name, pid, started, self.age - began, exit_code, number or None, bool(status & 0x80), rusage)
+
+    def clear(self) -> int:
+        """End what the phases left running, once it has had a chance to finish. Returns how many had to be ended."""
+        leftovers = 0
+        if not self._empty:
+            ticks, patience = -1, self.age + max(self.limits.grace, LINGER)
+            while self.age < patience and ticks != (ticks := tree.cpu_ticks(tree.own_descendants())):
+                until = self.age + LINGER
+                while not self._empty and self.age < until:
+                    self._step(until - self.age)
+                if self._empty:
+                    break
+            leftovers = len(tree.own_descendants())
+            if leftovers and self._kill_at == math.inf:
+                self._signal()
+            while not self._empty:
+                self._step()
+        self._kill_at = math.inf
+        try:
+            self._streams.drain_all(self.as_stderr)
+        except Trouble as trouble:
+            self.trouble = self.trouble or trouble
+        return leftovers
+
+    def _step(self, at_most: float = math.inf) -> None:
+        events = self._events
+        timeout = max(0, min(self._tick_at - monotonic(), at_most))
+        ready = events.poller.poll(timeout * 1000)
+        now = monotonic()
+        if not self._events.paused:
+            self.age += now - self._seen if now - self._seen < timeout + OVERSLEPT else timeout
+        self._seen = now
+        for descriptor, _ in ready:
+            if descriptor == events.children:
+                os.read(descriptor, 4096)
+                self._reap()
+            elif descriptor == events.control:
+                self._heed(now)
+            else:
+                self._drain(descriptor)
+        if now >= self._tick_at:
+            self._tick(now)
+
+    def _reap(self) -> None:
+        try:
+            while True:
+                pid, status, rusage = os.wait4(-1, os.WNOHANG)
+                if not pid:
+                    return
+                self.cpu += rusage[0] + rusage[1]
+                self.gauge.reaped(rusage[2])
+                if pid == self._pid:
+                    self._pid, self._last_exit = 0, (status, tuple(rusage))
+        except ChildProcessError:
+            self._empty = True
+
+    def _drain(self, descriptor: int) -> None:
+        try:
+            self._streams.drain(descriptor, self.as_stderr)
+        except Trouble as trouble:
+            self._stop(trouble)
+        self._tick_at = min(self._tick_at, self._flush_at)
+
+    def _heed(self, now: float) -> None:
+        """Do as the supervisor wishes."""
+        supervisor = self._events.supervisor
+        self._tick_at = min(self._tick_at, now + supervisor.attend())
+        if supervisor.stop != self._heeded:
+            self._reap()  # only a task that is still alive can be said to have been stopped
+            if supervisor.stop and (self._pid or supervisor.stop == "lost"):
+                self._heeded = supervisor.stop
+                self._stop(Trouble(supervisor.stop, "", exit_code=None))
+        self._events.pause(not supervisor.may_run())
+
+    def _tick(self, now: float) -> None:
+        events, limits = self._events, self.limits
+        if not (self._empty or self._events.paused):
+            self.gauge.sample(tree.own_descendants())
+            if self._pid:
+                events.supervisor.running(self._pid, events.scratch.progress(self._position))
+        longest = LONGEST_TICK if limits.mem is None else LONGEST_TICK_UNDER_MEM
+        pause = FIRST_TICK / 2 if self.gauge.strikes == 1 else min(max(FIRST_TICK, self.age / 4), longest)
+        self._tick_at = now + max(pause, min(10 * (monotonic() - now), LONGEST_TICK))  # sampling takes at most a tenth
+        if now >= self._flush_at:
+            self._streams.flush(urgent=True)
+            self._flush_at = now + (FIRST_TICK if self._live else LONGEST_TICK)
+        elif self._streams.waiting:
+            self._tick_at = min(self._tick_at, self._flush_at)
+        self._heed(now)
+        if not self._empty:
+            self._enforce(now)
+
+    def _enforce(self, now: float) -> None:
+        limits = self.limits
+        if limits.mem is not None and self.gauge.strikes > 1:
+            self._stop(over_memory(limits.mem))
+            if self.gauge.sampled_peak > self._peak_when_signalled + max(limits.mem, RUNAWAY_BYTES):
+                self._kill_at = self.age
+        if self._pid and limits.checkpoint_at is not None and self.age >= limits.checkpoint_at:
+            self._stop(Trouble("checkpointed", "", exit_code=None))
+        if self._pid and limits.time is not None and self.age >= limits.time:
+            self._stop(Trouble("time", f"it ran past its --time of {show_duration(limits.time)}", exit_code=None))
+        if self.age >= self._kill_at:
+            tree.kill()
+            self._tick_at = now + FIRST_TICK
+        elif not self._events.paused:
+            coming = (age for age in (limits.checkpoint_at, limits.time, self._kill_at) if age and age > self.age)
+            self._tick_at = min(self._tick_at, now + min(coming, default=math.inf) - self.age)
+
+    def _stop(self, trouble: Trouble) -> None:
+        if self.trouble is None or trouble.cause in ("cancelled", "lost"):
+            self.trouble = trouble
+        if trouble.cause == "lost":  # it may be running elsewhere by now, so it must not wake even to clean up
+            self._kill_at = self.age
+            tree.kill()
+        elif self._kill_at == math.inf:
+            self._signal()
+
+    def _signal(self) -> None:
+        self._kill_at = self.age + self.limits.grace
+        self._peak_when_signalled = self.gauge.sampled_peak
+        self._tick_at = min(self._tick_at, monotonic() + self.limits.grace)
+        tree.terminate(resume=not self._events.paused)
+
+
+def over_memory(limit: int) -> Trouble:
+    return Trouble("memory", f"it used more than its --mem of {show_size(limit)}", exit_code=None)

@@ -1,0 +1,140 @@
+"""What may be asked of the store. A `Job`, `Step`, `Host`, `Worker`, `Allocation` or `Counters` asks to be saved,
+and a `Span` says where its tasks now stand.
+"""
+
+from msgspec import Struct
+
+from jobyard.model.orders import Allocation, Limits, Report
+from jobyard.model.ranges import Ranges
+from jobyard.model.records import Blame, Cause, Chunk, Conditions, Machine, Record
+from jobyard.model.spec import JobSpec, Page
+from jobyard.model.stored import Counters, Host, Job, Span, Step, Worker
+from jobyard.model.tasks import State
+
+
+class JobAdded(Struct):
+    job: Job
+    spec: JobSpec
+    upload: str
+
+
+class Judgement(Struct, frozen=True, gc=False):
+    cause: Cause
+    blame: Blame
+    outcome: State  # what it made of its task
+
+
+class Circumstances(Struct):
+    """What the attempts of one report have in common."""
+
+    allocation: Allocation
+    limits: Limits
+    conditions: Conditions | None
+
+
+class Accounted(Struct):
+    number: int
+    host: str
+    circumstances: Circumstances
+    records: list[Record]
+    judgements: dict[int, Judgement]  # by position
+
+
+class OutputKept(Struct):
+    step: int
+    number: int
+    chunks: list[Chunk]
+
+
+class AccountedLate(Struct):
+    """Fills in attempts that were given up as lost on this host, and decides nothing."""
+
+    host: str
+    report: Report
+
+
+class Found(Struct):
+    """These attempts were not lost after all."""
+
+    step: int
+    tasks: Ranges
+    number: int
+
+
+class Reopened(Struct):
+    """The attempts that these tasks have had no longer decide them."""
+
+    step: int
+    tasks: Ranges
+
+
+class HostBlamed(Struct):
+    """This host's present run of failures in the step is its own fault."""
+
+    step: int
+    host: str
+
+
+class CheckpointsDropped(Struct):
+    step: int
+    tasks: Ranges
+    keep: int  # an attempt's number, or 0
+
+
+class MachineSeen(Struct):
+    worker: str
+    machine: Machine
+
+
+class HostRemoved(Struct):
+    name: str
+
+
+class WorkerRemoved(Struct):
+    id: str
+
+
+class AllocationRemoved(Struct):
+    id: int
+
+
+class JobForgotten(Struct):
+    id: int
+
+
+class TasksForgotten(Struct):
+    step: int
+    tasks: Ranges
+
+
+class PageUploaded(Struct):
+    upload: str
+    page: Page
+
+
+class UploadAbandoned(Struct):
+    upload: str
+
+
+class Receipt(Struct):
+    """Marks a command as carried out."""
+
+    id: str
+    answer: int
+
+
+class CredentialAdded(Struct):
+    name: str
+    digest: bytes
+
+
+class CredentialRevoked(Struct):
+    name: str
+
+
+Change = (
+    (Job | Step | Span | Host | Worker | Allocation | Counters)
+    | (JobAdded | JobForgotten | TasksForgotten | Reopened | PageUploaded | UploadAbandoned | Receipt)
+    | (Accounted | AccountedLate | OutputKept | Found | HostBlamed | CheckpointsDropped)
+    | (MachineSeen | HostRemoved | WorkerRemoved | AllocationRemoved | CredentialAdded | CredentialRevoked)
+)

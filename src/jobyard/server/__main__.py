@@ -1,0 +1,144 @@
+"""`python -m jobyard.server HOME SETTINGS [--take-over]`, where SETTINGS is JSON.
+
+It detaches at once, and closes stdout when it is ready. If it cannot start, it writes a `Refusal` there first.
+"""
+
+import errno
+import os
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+from contextlib import suppress
+
+import msgspec
+
+from jobyard.home import owner
+from jobyard.home.paths import Home, unusable
+from jobyard.model.codec import Text, encode
+from jobyard.model.errors import Refused
+from jobyard.model.process import ProcessId
+from jobyard.wire.greeting import Refusal
+
+LONGEST_LOG = 10 << 20
+_SOCKET_PREFIX = "/tmp/jobyard-server-"  # short and local, whatever the home is
+
+
+def detach() -> None:
+    """Keep nothing of the shell that happened to run the first command."""
+    if os.fork():
+        os._exit(0)
+    for name in os.listdir("/proc/self/fd"):
+        if int(name) > 2:
+            with suppress(OSError):
+                os.close(int(name))
+    os.chdir("/")
+    os.umask(0o077)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for limit in (
+        resource.RLIMIT_CPU,
+        resource.RLIMIT_AS,
+        resource.RLIMIT_DATA,
+        resource.RLIMIT_FSIZE,
+        resource.RLIMIT_NOFILE,
+    ):
+        resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
+    for name in ("JOBYARD_WORKER", "JOBYARD_JOB"):  # it may have been started by a task
+        os.environ.pop(name, None)
+
+
+def become_owner(home: Home, me: owner.Owner, take_over: bool) -> bool:
+    os.makedirs(home.path, exist_ok=True)
+    previous = owner.read_owner(home)
+    try:
+        holder = owner.claim(home, me, take_over)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not os.path.exists(home.reserve):
+            raise
+        os.unlink(home.reserve)
+        holder = owner.claim(home, me, take_over)
+    if holder != me:
+        if not holder.process.alive() and not holder.process.gone():
+            raise owner.owned_elsewhere(home, holder)
+        return False
+    os.chmod(home.path, 0o700)
+    if previous and previous.process.gone():
+        remove_socket(previous)
+    return True
+
+
+def remove_socket(of: owner.Owner) -> None:
+    if of.socket.startswith(_SOCKET_PREFIX):
+        shutil.rmtree(os.path.dirname(of.socket), ignore_errors=True)
+
+
+def serve(home: Home, me: owner.Owner, settings: dict[str, str | bool]) -> bool:
+    """Returns whether the server was stopped, rather than interrupted."""
+    import asyncio  # only now: of twenty servers that start at once, nineteen have no use for these
+    import gc
+    import logging
+
+    from jobyard.server.service import Server
+
+    async def run() -> bool:
+        server = Server(home, me)
+        try:
+            starter = os.dup(1)
+            write_to_log(home)
+            gc.freeze()
+            try:
+                await server.run(settings, on_ready=lambda: os.close(starter))
+            except* Refused as refusals:
+                os.dup2(starter, 1)
+                raise refusals.exceptions[0] from None
+        finally:
+            await server.disk.close()
+        return server.stopped
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s server: %(message)s", datefmt="%F %T")
+    logging.raiseExceptions = False  # the log may be on a full disk
+    return asyncio.run(run())
+
+
+def write_to_log(home: Home) -> None:
+    try:
+        if os.path.exists(home.log) and os.path.getsize(home.log) > LONGEST_LOG:
+            os.replace(home.log, f"{home.log}.old")
+        log = os.open(home.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    except OSError:
+        log = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+
+
+def main(path: str, settings_json: str, take_over: str = "") -> None:
+    detach()
+    home = Home(path)
+    try:
+        folder = tempfile.mkdtemp(prefix=os.path.basename(_SOCKET_PREFIX), dir=os.path.dirname(_SOCKET_PREFIX))
+    except OSError as error:
+        raise Refused(
+            f"The server cannot make its socket in /tmp: {error.strerror}.", "Mend that, and try again."
+        ) from None
+    me, interrupted = owner.Owner(ProcessId.of(os.getpid()), os.path.join(folder, "socket")), False
+    try:
+        if become_owner(home, me, bool(take_over)):
+            interrupted = not serve(home, me, msgspec.json.decode(settings_json, type=dict[str, str | bool]))
+    except OSError as error:
+        raise unusable(home.path, error) from None
+    finally:
+        remove_socket(me)
+        if not interrupted:
+            with suppress(OSError):
+                owner.release(home, me)
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except Refused as refusal:
+        os.write(1, encode(Refusal(Text(refusal.cause), Text(refusal.cure))))
+    os._exit(0)

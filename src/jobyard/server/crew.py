@@ -1,0 +1,104 @@
+"""The workers on the server's own host: starts those that are wanted, and notices when any has died."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+
+import msgspec
+
+from jobyard.core.claims import COURIER_NEEDS
+from jobyard.core.events import Died, Dismissed
+from jobyard.home.paths import Home
+from jobyard.model import stored
+from jobyard.model.orders import WorkerKind
+from jobyard.model.settings import Settings, WorkerSettings
+from jobyard.server.pump import Pump
+
+COURIER = WorkerSettings(cpus=4, gpu_ids="")  # so many notices at once
+LONGEST_PAUSE = 30
+
+log = logging.getLogger("jobyard.server")
+
+
+class Crew:
+    def __init__(self, home: Home, pump: Pump, settings: Settings) -> None:
+        self._home = home
+        self._pump = pump
+        self.settings = settings
+        self.closing = False
+        self._starting: dict[WorkerKind, asyncio.Task[None]] = {}
+        self._vigils: dict[str, asyncio.Task[None]] = {}
+        self._children: list[subprocess.Popen[bytes]] = []
+
+    def present(self, kind: WorkerKind) -> list[stored.Worker]:
+        return [worker.stored for worker in self._pump.core.yard.own_workers if worker.stored.kind == kind]
+
+    def review(self) -> None:
+        """Call after every commit."""
+        for kind in ("local", "courier"):
+            if self._missing(kind) and kind not in self._starting:
+                self._starting[kind] = asyncio.create_task(self._start(kind))
+        if not self.settings.server.local_worker and not all(each.leaving for each in self.present("local")):
+            self._pump.post(Dismissed("local"))
+
+    def watch_absent(self) -> None:
+        for worker in self._pump.core.yard.workers.values():
+            self.watch(worker.stored)
+
+    def watch(self, worker: stored.Worker) -> None:
+        """A worker that is not connected may be dead."""
+        if worker.watched and worker.id not in self._vigils:
+            self._vigils[worker.id] = asyncio.create_task(self._keep_vigil(worker))
+
+    async def bury_namesakes(self, host: str) -> None:
+        """So that a worker started in place of a dead one finds the name free."""
+        for worker in [each.stored for each in self._pump.core.yard.workers_on.get(host, ())]:
+            if worker.watched and worker.process.gone():
+                await self._bury(worker)
+
+    def _missing(self, kind: WorkerKind) -> bool:
+        wanted = (
+            self.settings.server.local_worker if kind == "local" else COURIER_NEEDS in self._pump.core.yard.contenders
+        )
+        return wanted and not self.closing and not self.present(kind)
+
+    async def _start(self, kind: WorkerKind) -> None:
+        pause = 0.1
+        try:
+            while self._missing(kind):
+                self._children = [child for child in self._children if child.poll() is None]
+                settings = msgspec.json.encode(self.settings.worker if kind == "local" else COURIER).decode()
+                try:
+                    self._children.append(child := _python("jobyard.worker", settings, kind, self._home.path))
+                    while child.poll() is None and self._missing(kind):
+                        await asyncio.sleep(0.02)
+                except OSError as error:
+                    log.error("cannot start the %s worker: %s", kind, error)
+                if self._missing(kind):
+                    await asyncio.sleep(pause := min(2 * pause, LONGEST_PAUSE))
+        finally:
+            del self._starting[kind]
+
+    async def _keep_vigil(self, worker: stored.Worker) -> None:
+        pause = 0.005
+        try:
+            while (live := self._pump.core.yard.workers.get(worker.id)) and not live.connected:
+                if worker.process.gone():
+                    await self._bury(worker)
+                    return
+                await asyncio.sleep(pause := min(2 * pause, 1))
+        finally:
+            del self._vigils[worker.id]
+
+    async def _bury(self, worker: stored.Worker) -> None:
+        """Its tasks may run again only once they are known to be gone."""
+        sweeper = _python("jobyard.worker.sweep", os.fsdecode(worker.scratch), worker.id)
+        while sweeper.poll() is None:
+            await asyncio.sleep(0.01)
+        self._pump.post(Died(worker.id))
+
+
+def _python(module: str, *arguments: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], start_new_session=True)

@@ -1,0 +1,158 @@
+"""Answers clients' requests."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from jobyard.core import events, explain, jobs
+from jobyard.core.events import Outcome
+from jobyard.model.changes import JobForgotten, PageUploaded
+from jobyard.model.codec import Text
+from jobyard.model.views import Explanation, JobStatus
+from jobyard.server import attempts, output, statuses, why
+from jobyard.server.addresses import Target, resolve
+from jobyard.server.disk import DISK_ERRORS
+from jobyard.store.store import Store
+from jobyard.wire import requests
+
+if TYPE_CHECKING:
+    from jobyard.server.service import Server
+
+T = TypeVar("T")
+RECALL_SECONDS = 2  # that `cancel` and `hold` wait for launchers to answer
+PULSE_SECONDS = 1  # after which a follower hears from the server even if nothing has happened
+
+ClientRequest = (
+    (requests.Upload | requests.Submit | requests.Check | requests.Steer | requests.Forget | requests.ForgetOld)
+    | (requests.Status | requests.Wait | requests.Jobs | requests.Tasks | requests.Attempts | requests.Output)
+    | (requests.Why | requests.Recollect | requests.Hosts | requests.SteerHost)
+    | (requests.Invite | requests.Revoke | requests.Configure | requests.Stop)
+)
+
+
+class Desk:
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+        self._pump = server.pump
+        self._disk = server.disk
+
+    async def answer(self, request: ClientRequest, upload: str) -> object:
+        pump, server = self._pump, self._server
+        match request:
+            case requests.Upload(page):
+                self._disk.require_room()
+                return await pump.request(Outcome([PageUploaded(upload, page)]))
+            case requests.Submit(id, spec):
+                self._disk.require_room()
+                return await pump.request(events.Submitted(spec, upload), id)
+            case requests.Check(policy):
+                return list(filter(None, [jobs.unmet_by_policy(pump.core.yard, policy)]))
+            case requests.Steer():
+                return await self._steer(request)
+            case requests.Forget(id, address):
+                return await self._forget(partial(_forgetting, address), id)
+            case requests.ForgetOld(id, seconds):
+                return await self._forget(partial(self._forgetting_before, pump.now() - seconds), id)
+            case requests.Status(address):
+                return await self._status(address)
+            case requests.Wait(address):
+                return await self._wait(address)
+            case requests.Jobs(ended, before, limit):
+                return await self._disk(partial(_jobs, ended, before or 2**62, limit))
+            case requests.Tasks(address, state, cursor):
+                return await self._read(address, lambda store, target: statuses.tasks(store, target, state, cursor))
+            case requests.Attempts(address, cursor):
+                return await self._read(address, lambda store, target: attempts.attempts(store, target, cursor))
+            case requests.Output():
+                return await self._output(request)
+            case requests.Why(address):
+                return await self._why(address)
+            case requests.Recollect(address, number):
+                return await self._read(address, lambda store, target: attempts.recollect(store, target, number))
+            case requests.Hosts():
+                return [explain.host_info(pump.core.yard, host) for _, host in sorted(pump.core.yard.hosts.items())]
+            case requests.SteerHost(id, action, name):
+                return await pump.request(events.HostSteered(action, name), id)
+            case requests.Invite(name):
+                return await server.gate.invite(name)
+            case requests.Revoke(id, name):
+                return await server.gate.revoke(name, id)
+            case requests.Configure(settings):
+                return await server.configure(settings)
+            case requests.Stop(force):
+                return await server.stop(force)
+
+    async def _read(self, address: str, query: Callable[[Store, Target], T]) -> T:
+        return await self._disk(lambda store: query(store, resolve(store, address)))
+
+    async def _status(self, address: str) -> JobStatus:
+        target, status = await self._read(address, lambda store, target: (target, statuses.status(store, target)))
+        if status.counts["running"] and (running := statuses.running_now(self._pump.core.yard, target)):
+            status.running = await self._read(address, lambda store, _: statuses.named(store, running))
+        return status
+
+    async def _wait(self, address: str) -> JobStatus:
+        with self._server.watchers.on(_job_in(address)) as changed:
+            while not (status := await self._read(address, statuses.status)).settled:
+                await changed.wait()
+                changed.clear()
+        return status
+
+    async def _output(self, request: requests.Output) -> requests.OutputPage:
+        with self._server.watchers.on(_job_in(request.address)) as changed:
+            page, more = await self._read(request.address, lambda store, target: output.read(store, target, request))
+            if page.pieces or more or page.cursor is None or page.status.counts != request.seen:
+                return page
+            request.cursor = page.cursor
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PULSE_SECONDS):
+                    await changed.wait()
+        return (await self._read(request.address, lambda store, target: output.read(store, target, request)))[0]
+
+    async def _why(self, address: str) -> Explanation:
+        selection = await self._read(address, lambda _, target: target.selection())
+        delays = explain.delays(self._pump.core.yard, selection)
+        return await self._read(address, lambda store, target: why.explain(store, target, delays))
+
+    async def _steer(self, request: requests.Steer) -> int:
+        def event(store: Store) -> events.Steered:
+            target = resolve(store, request.address)
+            for part in target.parts if request.action == "retry" else ():
+                target.job.spans += store.reader.piles(part.step.id, part.start, part.stop, ["failed", "cancelled"])
+            return events.Steered(request.action, target.job, target.selection(), request.amendment)
+
+        affected, job = await self._pump.request(event, request.id), _job_in(request.address)
+        await self._server.watchers.until(lambda: not explain.recalling(self._pump.core.yard, job), RECALL_SECONDS, job)
+        return affected
+
+    async def _forget(self, event: Callable[[Store], events.Event | Outcome], command: str) -> int:
+        forgotten = await self._pump.request(event, command)
+        await asyncio.shield(self.purge())
+        return forgotten
+
+    async def purge(self) -> None:
+        """What a full disk leaves undone is taken up by the next."""
+        with suppress(*DISK_ERRORS):
+            while await self._disk(lambda store: store.writer.purge()):
+                pass
+
+    def _forgetting_before(self, time: float, store: Store) -> Outcome:
+        old = [job for job in store.reader.jobs_ended_before(time) if job not in self._pump.core.yard.jobs]
+        return Outcome([JobForgotten(job) for job in old], answer=len(old))
+
+
+def _job_in(address: str) -> int:
+    """Clients give `last` only to learn which job it is."""
+    id = address.partition(".")[0]
+    return int(id) if id.isdecimal() else 0
+
+
+def _forgetting(address: Text, store: Store) -> events.Forgot:
+    target = resolve(store, address)
+    return events.Forgot(target.id, None if target.whole else target.selection())
+
+
+def _jobs(ended: bool, before: int, limit: int, store: Store) -> list[JobStatus]:
+    return [statuses.status(store, resolve(store, str(id))) for id in store.reader.job_ids(ended, before, limit)]

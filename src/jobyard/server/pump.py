@@ -1,0 +1,231 @@
+"""Feeds the core and commits what it changed, many events at a time. Nothing is answered or sent before its commit.
+
+The core rests while a commit is under way. So between commits the core and the store agree, and an event that needs
+history reads it then.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import Raw
+
+from jobyard.core.door import Core
+from jobyard.core.events import Admit, Arrived, Disconnected, Drop, Effect, Event, Heard, Outcome, Send, Tick
+from jobyard.model.changes import Change, Receipt
+from jobyard.model.codec import Text
+from jobyard.model.errors import Refused
+from jobyard.model.items import Rows
+from jobyard.model.orders import Allocate, Order, Run
+from jobyard.model.stored import Step, Worker
+from jobyard.server.disk import DISK_ERRORS, Disk
+from jobyard.store.store import Store
+from jobyard.wire.channel import Channel
+from jobyard.wire.greeting import Refusal
+
+MOST_EVENTS = 2000  # in one commit
+RETRY_SECONDS = 1
+
+Work = Event | Outcome  # an outcome is for what needs no decision, such as keeping an upload
+
+log = logging.getLogger("jobyard.server")
+
+
+@dataclass(slots=True)
+class _Entry:
+    work: Work | Callable[[Store], Work]
+    channel: Channel | None = None  # of the worker that it came from
+    command: str = ""
+    waiter: "asyncio.Future[int] | None" = None
+    alone: bool = False  # it was in a commit that failed, perhaps through no fault of its own
+    result: int | Refused = 0
+
+
+class Pump:
+    def __init__(self, disk: Disk, lease: float) -> None:
+        self._disk = disk
+        # Near the wall clock, so that stored times mean something after a restart, but never stepped.
+        self._epoch = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        self.core = Core(disk.store.reader.snapshot(), lease, self.now())
+        self.channels: dict[str, Channel] = {}  # by worker, as of the last commit
+        self._current: dict[str, Channel] = {}  # the same, as the core knows them
+        self.on_absence: Callable[[Worker], None] = lambda worker: None
+        self.on_commit: Callable[[set[int]], None] = lambda jobs: None
+        self.on_reload: Callable[[], None] = lambda: None
+        self.failed_at = 0.0
+        self._inbox: deque[_Entry] = deque()
+        self._wake = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def now(self) -> float:
+        return self._epoch + time.clock_gettime(time.CLOCK_BOOTTIME)
+
+    def post(self, work: Work, channel: Channel | None = None) -> None:
+        """A worker's event is dropped if its commit fails: the worker is cut off, and sends it again."""
+        self._enqueue(_Entry(work, channel))
+
+    def request(self, work: Work | Callable[[Store], Work], command: str = "") -> "asyncio.Future[int]":
+        """A callable makes its event from the store. A command's id is carried out once."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._enqueue(_Entry(work, command=command, waiter=waiter))
+        return waiter
+
+    async def run(self) -> None:
+        while True:
+            self._set_timer()
+            if not self._inbox:
+                self._wake.clear()
+                await self._wake.wait()
+            group = self._take_group()
+            try:
+                await self._carry_out(group)
+            except Exception as error:
+                await self._recover(group, error)
+
+    def _enqueue(self, entry: _Entry) -> None:
+        self._inbox.append(entry)
+        self._wake.set()
+
+    def _take_group(self) -> list[_Entry]:
+        inbox, group = self._inbox, [self._inbox.popleft()]
+        while inbox and len(group) < MOST_EVENTS and not (group[0].alone or inbox[0].alone or callable(inbox[0].work)):
+            group.append(inbox.popleft())
+        return group
+
+    async def _carry_out(self, group: list[_Entry]) -> None:
+        reads = callable(group[0].work) or any(entry.command for entry in group)
+        receipts, first = await self._disk(partial(_look_up, group)) if reads else ({}, group[0].work)
+        changes: list[Change] = []
+        effects: list[tuple[Effect, Channel | None]] = []
+        for entry in group:
+            work = first if entry is group[0] else entry.work
+            if entry.command in receipts:
+                entry.result = receipts[entry.command]
+            elif isinstance(work, Refused):
+                entry.result = work
+            elif not callable(work) and (outcome := self._decide(entry, work)):
+                changes += outcome.changes
+                effects += [(effect, entry.channel) for effect in outcome.effects]
+                entry.result = outcome.answer
+                if entry.command:
+                    receipts[entry.command] = outcome.answer
+                    changes.append(Receipt(entry.command, outcome.answer))
+        orders = [effect.order for effect, _ in effects if isinstance(effect, Send)]
+        if changes or any(isinstance(order, Allocate | Run) for order in orders):
+            await self._disk(partial(_commit, changes, orders))
+            self.failed_at = 0
+        for effect, channel in effects:
+            self._release(effect, channel)
+        for entry in group:
+            _answer(entry)
+        self.on_commit({change.job for change in changes if isinstance(change, Step)})
+
+    def _decide(self, entry: _Entry, work: Work) -> Outcome | None:
+        if isinstance(work, Outcome):
+            return work
+        if isinstance(work, Heard | Disconnected) and self._current.get(work.worker) is not entry.channel:
+            return None  # from a connection that has been replaced, or was never admitted
+        try:
+            outcome = self.core.handle(work, self.now())
+        except Refused as refusal:
+            entry.result = refusal
+            return None
+        if isinstance(work, Arrived) and entry.channel:
+            self._current[work.hello.worker] = entry.channel
+        elif isinstance(work, Disconnected):
+            del self._current[work.worker]
+            if worker := self.core.yard.workers.get(work.worker):
+                self.on_absence(worker.stored)
+        return outcome
+
+    def _release(self, effect: Effect, channel: Channel | None) -> None:
+        match effect:
+            case Send(worker, order) if worker in self.channels:
+                self.channels[worker].send(order)
+            case Admit(worker) if channel:
+                if (old := self.channels.get(worker)) and old is not channel:
+                    old.abort()
+                self.channels[worker] = channel
+            case Drop(worker) if worker in self.channels:
+                self.channels.pop(worker).close()
+
+    async def _recover(self, group: list[_Entry], error: Exception) -> None:
+        """The core has run ahead of the store. Start again from the store, as a new server would."""
+        if isinstance(error, DISK_ERRORS):
+            self._disk.give_up_reserve()
+            refusal = self._disk.refusal(error)
+        else:
+            refusal = Refused(f"Jobyard met a fault of its own: {error!r}.", "Please report it, with jobyard.log.")
+        if not self.failed_at:
+            log.error("a commit failed, and nothing of it was acknowledged", exc_info=error)
+        self.failed_at = self.now()
+        while True:
+            try:
+                snapshot = await self._disk(lambda store: store.reader.snapshot())
+                break
+            except DISK_ERRORS:
+                await asyncio.sleep(RETRY_SECONDS)
+        self.core = Core(snapshot, self.core.yard.lease, self.now())
+        # A later report must not be confirmed in place of one that was not committed.
+        for channel in [entry.channel for entry in (*group, *self._inbox) if entry.channel] + [*self.channels.values()]:
+            channel.abort()
+        self.channels.clear()
+        self._current.clear()
+        self._inbox = deque(entry for entry in self._inbox if not entry.channel)
+        for entry in reversed(group):
+            if entry.waiter and entry.alone:
+                entry.result = refusal
+                _answer(entry)
+            elif entry.waiter:
+                entry.alone = True
+                self._inbox.appendleft(entry)
+            elif not entry.channel and not isinstance(entry.work, Tick):
+                asyncio.get_running_loop().call_later(RETRY_SECONDS, self._enqueue, entry)
+        self.on_reload()
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if (deadline := self.core.deadline) is not None:
+            delay = max(deadline - self.now(), RETRY_SECONDS if self.failed_at else 0)
+            if delay <= 0 and self._inbox:  # a busy server must not put its timers off
+                self.post(Tick())
+            else:
+                self._timer = asyncio.get_running_loop().call_later(min(delay, 30), self.post, Tick())
+
+
+def _look_up(group: list[_Entry], store: Store) -> tuple[dict[str, int], Work | Refused]:
+    """The answers to the commands that were carried out before, and the first entry's event."""
+    known = {entry.command: store.reader.receipt(entry.command) for entry in group if entry.command}
+    receipts, work = {command: answer for command, answer in known.items() if answer is not None}, group[0].work
+    try:
+        return receipts, work(store) if callable(work) else work
+    except Refused as refusal:
+        return receipts, refusal
+
+
+def _commit(changes: list[Change], orders: list[Order], store: Store) -> None:
+    """Then attach to the orders what the core does not hold."""
+    if changes:
+        store.writer.commit(changes)
+    for order in orders:
+        if isinstance(order, Allocate):
+            order.spec = Raw(store.reader.spec(order.allocation.step).encoded)
+            order.context = Raw(store.reader.context(order.allocation.job))
+        elif isinstance(order, Run) and isinstance(store.reader.spec(order.step).spec.items, Rows):
+            order.rows = [store.reader.row(order.step, position) for position in order.tasks]
+
+
+def _answer(entry: _Entry) -> None:
+    if entry.waiter and not entry.waiter.done():
+        if isinstance(entry.result, Refused):
+            entry.waiter.set_exception(entry.result)
+        else:
+            entry.waiter.set_result(entry.result)
+    elif entry.channel and isinstance(entry.result, Refused):
+        entry.channel.send(Refusal(Text(entry.result.cause), Text(entry.result.cure)))
+        entry.channel.close()

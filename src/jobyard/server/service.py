@@ -1,0 +1,186 @@
+"""The running server: its parts, its start and its end."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from jobyard.core.events import Closing, LeaseSet, Outcome
+from jobyard.core.state import Worker
+from jobyard.home import owner
+from jobyard.home.paths import Home, unusable
+from jobyard.home.settings import read_settings, remember
+from jobyard.model.changes import UploadAbandoned
+from jobyard.model.codec import Text
+from jobyard.model.errors import Refused
+from jobyard.model.process import ProcessId
+from jobyard.model.settings import ServerSettings, Settings
+from jobyard.model.views import ServerInfo
+from jobyard.server.callers import Caller
+from jobyard.server.crew import Crew
+from jobyard.server.desk import Desk
+from jobyard.server.disk import Disk
+from jobyard.server.gate import Gate
+from jobyard.server.pump import Pump
+from jobyard.server.watchers import Watchers
+
+LOCAL_WORKER_SECONDS = 20
+RETURN_SECONDS = 2  # for a worker that has outlived the last server to come back
+STOP_SECONDS = 10  # beyond the tasks' grace
+HOUSEKEEPING_SECONDS = 10
+
+log = logging.getLogger("jobyard.server")
+
+
+class Server:
+    def __init__(self, home: Home, me: owner.Owner) -> None:
+        self.home = home
+        self._me = me
+        settings = read_settings(home)
+        settings.worker.check()
+        self.disk = Disk(home)
+        reader = self.disk.store.reader
+        self.yard_id = reader.yard_id()
+        self.pump = Pump(self.disk, lease=0)
+        self.gate = Gate(home, self.pump, reader.credentials())
+        self.crew = Crew(home, self.pump, settings)
+        self.watchers = Watchers()
+        self.desk = Desk(self)
+        self.ready = asyncio.Event()
+        self.stopped = False
+        self._ended = asyncio.Event()
+        self._configuring = asyncio.Lock()
+        self._listener: asyncio.Server | None = None
+        for upload in reader.open_uploads():
+            self.pump.post(Outcome([UploadAbandoned(upload)]))
+
+    async def run(self, changed: dict[str, str | bool], on_ready: Callable[[], None]) -> None:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._ended.set)
+        self.pump.on_reload = self._on_reload
+        self.pump.on_absence = self.crew.watch
+        self.pump.on_commit = self.watchers.committed
+        async with asyncio.TaskGroup() as chores:
+            pump = chores.create_task(self.pump.run())
+            await self._apply(changed)
+            self.pump.on_commit = self._on_commit
+            await self._listen_locally()
+            self.crew.watch_absent()
+            await self._await_local_worker()
+            self.ready.set()
+            on_ready()
+            housekeeping = chores.create_task(self._keep_house())
+            await self._ended.wait()
+            pump.cancel()
+            housekeeping.cancel()
+
+    async def configure(self, changed: dict[str, str | bool]) -> ServerInfo:
+        if changed:
+            async with self._configuring:
+                await self._apply(changed)
+                await self._await_local_worker()
+        listen = self.crew.settings.server.listen
+        return ServerInfo(
+            True,
+            Text(self.home.path),
+            self._me.process.pid,
+            self._me.process.host,
+            None if listen == "none" else listen,
+        )
+
+    async def stop(self, force: bool) -> int:
+        yard = self.pump.core.yard
+        own = [worker.stored.process for worker in yard.own_workers]
+        grace = max((batch.limits.grace for batch in yard.batches.values()), default=0)
+        was_closing, self.crew.closing = self.crew.closing, True
+        try:
+            await self.pump.request(Closing(force))
+        except Refused:
+            self.crew.closing = was_closing
+            raise
+        await asyncio.shield(self._wind_down(own, grace + STOP_SECONDS))
+        return 0
+
+    async def _wind_down(self, own: list[ProcessId], seconds: float) -> None:
+        def settled() -> bool:
+            yard = self.pump.core.yard
+            return not (yard.own_workers or any(worker.connected and worker.slots for worker in yard.workers.values()))
+
+        await self.watchers.until(settled, seconds)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(STOP_SECONDS):
+                while any(process.alive() for process in own):
+                    await asyncio.sleep(0.005)
+        self.stopped = True
+        asyncio.get_running_loop().call_later(0.001, self._ended.set)  # once the answer is on its way
+
+    async def _apply(self, changed: dict[str, str | bool]) -> None:
+        """Settings are remembered only once they have worked."""
+        present = self.crew.settings
+        settings = msgspec.convert(msgspec.to_builtins(present.server) | changed, ServerSettings)
+        lease, address = settings.lease_seconds(), settings.address()
+        await self.pump.request(LeaseSet(lease))
+        await self.gate.listen(address, lambda: Caller(self, over_tls=True).channel)
+        if address and self.gate.address and not address[1]:  # invitations name the port, so it must stay
+            changed = changed | {"listen": f"{settings.listen.rpartition(':')[0]}:{self.gate.address[1]}"}
+            settings = msgspec.structs.replace(settings, listen=changed["listen"])
+        try:
+            await self.gate.keep_own_invitation()
+            if settings != present.server:
+                remember(self.home, changed)
+        except OSError as error:
+            raise unusable(self.home.path, error) from None
+        self.crew.settings = Settings(settings, present.worker)
+
+    async def _await_local_worker(self) -> None:
+        """It counts as known from the start; and one that is turned off is not shown as if it were on."""
+        crew, wanted = self.crew, self.crew.settings.server.local_worker
+        crew.review()
+
+        def local() -> list[Worker]:
+            return [worker for worker in self.pump.core.yard.own_workers if worker.stored.kind == "local"]
+
+        if not wanted:
+            await self.watchers.until(lambda: all(worker.stored.leaving for worker in local()), RETURN_SECONDS)
+            return
+        await self.watchers.until(
+            lambda: self.pump.failed_at or all(worker.connected for worker in local()), RETURN_SECONDS
+        )
+        await self.watchers.until(lambda: self.pump.failed_at or local(), LOCAL_WORKER_SECONDS)
+
+    async def _listen_locally(self) -> None:
+        if self._listener:
+            self._listener.close()
+        os.makedirs(os.path.dirname(self._me.socket), 0o700, exist_ok=True)
+        loop = asyncio.get_running_loop()
+        self._listener = await loop.create_unix_server(
+            lambda: Caller(self, over_tls=False).channel, self._me.socket, backlog=socket.SOMAXCONN
+        )
+
+    def _on_commit(self, jobs: set[int]) -> None:
+        self.watchers.committed(jobs)
+        self.crew.review()
+
+    def _on_reload(self) -> None:
+        self.crew.watch_absent()
+        self.watchers.committed(set())
+        if self.crew.closing and not self.pump.core.yard.closing:
+            asyncio.get_running_loop().call_later(0.1, self.pump.post, Closing(force=True))
+
+    async def _keep_house(self) -> None:
+        """Cleaners of /tmp remove old sockets, and users remove whole homes."""
+        await self.desk.purge()
+        while True:
+            await asyncio.sleep(HOUSEKEEPING_SECONDS)
+            try:
+                os.utime(self._me.socket)
+            except OSError:
+                await self._listen_locally()
+            with suppress(Refused):
+                if owner.read_owner(self.home) != self._me:
+                    log.error("ending, since %s no longer names this server", self.home.owner)
+                    self._ended.set()

@@ -1,0 +1,125 @@
+"""Reads what happened: attempts and their output."""
+
+import sqlite3
+from contextlib import closing
+
+from msgspec import Struct
+
+from jobyard.model.changes import Circumstances
+from jobyard.model.codec import decode
+from jobyard.model.records import Blame, Cause, Machine, Record, Stream
+from jobyard.store.database import Database
+from jobyard.store.packs import Packs
+
+PAGE_BYTES = 1 << 20
+PAGE_CHUNKS = 5000
+Mark = tuple[int, int, int]  # of the last chunk read
+
+
+class StoredAttempt(Struct):
+    number: int
+    host: str
+    cause: Cause
+    blame: Blame
+    report: int
+    record: Record
+    stdout_bytes: int
+    stderr_bytes: int
+
+
+class FailureGroup(Struct):
+    cause: Cause
+    status: int  # the exit code, or minus the signal
+    gist: str
+    host: str
+    count: int
+    first: int  # a position
+
+
+class HostTotals(Struct):
+    successes: int
+    peak_memory: int
+    longest: float
+
+
+class StoredChunk(Struct, gc=False):
+    step: int
+    position: int
+    stream: Stream
+    data: bytes
+
+
+class ChunkPage(Struct):
+    chunks: list[StoredChunk]
+    mark: Mark
+    full: bool  # there may be more already
+
+
+class Archive:
+    def __init__(self, database: Database, packs: Packs) -> None:
+        self._database = database
+        self._packs = packs
+
+    def attempts(self, step: int, after: tuple[int, int], stop: int, limit: int) -> list[StoredAttempt]:
+        """`after` is a position and an attempt's number."""
+        rows = self._database.run("attempts", step=step, position=after[0], number=after[1], stop=stop, rows=limit)
+        return [
+            StoredAttempt(number, host, cause, blame, report, decode(record, Record), int(stdout), int(stderr))
+            for _, number, host, cause, blame, report, record, stdout, stderr in rows
+        ]
+
+    def attempts_of(self, step: int, position: int) -> list[StoredAttempt]:
+        return self.attempts(step, (position, 0), position + 1, limit=-1)
+
+    def circumstances(self, report: int) -> Circumstances:
+        return decode(self._database.value("circumstances", report), Circumstances)
+
+    def machine(self, worker: str) -> Machine:
+        return decode(self._database.value("machine", worker), Machine)
+
+    def failures(self, step: int, start: int, stop: int) -> list[FailureGroup]:
+        """Of the attempts that failed their tasks."""
+        return [FailureGroup(*row) for row in self._database.run("failures", step=step, start=start, stop=stop)]
+
+    def host_totals(self, step: int) -> dict[str, HostTotals]:
+        return {host: HostTotals(*totals) for host, *totals in self._database.run("host_totals", step)}
+
+    def chunks_in_order(
+        self,
+        job: int,
+        step: int,
+        after: Mark,
+        stop: int,
+        streams: tuple[Stream, ...],
+        only: int | None,
+        live: bool = False,
+    ) -> ChunkPage:
+        """`after` is a position, an attempt's number and a serial."""
+        where = dict(zip(("position", "number", "serial"), after, strict=True))
+        rows = self._database.run(
+            "chunks_in_order", step=step, stop=stop, streams=" ".join(streams), only=only, live=live, **where
+        )
+        return self._page(job, rows, after)
+
+    def chunks_as_ended(self, job: int, after: Mark, streams: tuple[Stream, ...]) -> ChunkPage:
+        rows = self._database.run(
+            "chunks_as_ended", job=job, attempt=after[0], serial=after[2], streams=" ".join(streams)
+        )
+        page = self._page(job, rows, after)
+        if not page.full:  # so that attempts without output are not looked at again
+            page.mark = (self._database.value("newest_attempt", job), 0, 2**62)
+        return page
+
+    def _page(self, job: int, rows: sqlite3.Cursor, mark: Mark) -> ChunkPage:
+        page, room = ChunkPage([], mark, full=False), PAGE_BYTES
+        with closing(rows):
+            for major, minor, serial, step, position, number, stream, size, offset, data in rows:
+                if data is None:
+                    data = self._packs.read(self._packs.path(job, step, position, number, stream), offset, size)
+                page.chunks.append(StoredChunk(step, position, stream, data))
+                page.mark = (major, minor, serial)
+                room -= size
+                if room <= 0 or len(page.chunks) == PAGE_CHUNKS:
+                    page.full = True
+                    break
+        return page

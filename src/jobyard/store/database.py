@@ -1,0 +1,80 @@
+"""Opens the database, brings its schema up to date, and runs the named queries of `sql/`."""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jobyard.model.errors import Refused
+
+_SQL = Path(__file__).parent / "sql"
+_MIGRATIONS = sorted(_SQL.glob("migrations/*.sql"))
+VERSION = len(_MIGRATIONS)
+_QUERIES = dict(
+    pair for file in _SQL.glob("*.sql") for pair in re.findall(r"-- name: (\w+)\n(.*?;)\n", file.read_text(), re.DOTALL)
+)
+
+
+class Database:
+    """For one thread at a time. Nothing else in the process may open the file: closing it would drop the lock."""
+
+    def __init__(self, path: str) -> None:
+        self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=2)
+        try:
+            self._open(path)
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _open(self, path: str) -> None:
+        self.pragma("locking_mode = EXCLUSIVE")  # so that WAL needs no shared memory, which NFS lacks
+        version = self.pragma("user_version")
+        if version > VERSION:
+            raise Refused(
+                f"{path} was written by a newer Jobyard (format {version}; this one reads up to {VERSION}).",
+                "Upgrade Jobyard, or set JOBYARD_HOME to another folder. Nothing was changed.",
+            )
+        if version == 0:
+            self.pragma("auto_vacuum = INCREMENTAL")
+        self.pragma("journal_mode = WAL")
+        self.pragma("journal_size_limit = 8388608")
+        self.pragma("synchronous = FULL")
+        self.pragma("secure_delete = ON")  # environments hold secrets
+        self.pragma("temp_store = MEMORY")
+        for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
+            self._connection.executescript(f"BEGIN; {migration.read_text()}; PRAGMA user_version = {number}; COMMIT;")
+
+    def pragma(self, setting: str) -> Any:
+        rows = self._connection.execute(f"PRAGMA {setting}").fetchall()
+        return rows[0][0] if rows and rows[0] else None
+
+    def shrink(self, pages: int) -> None:
+        self._connection.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would take one step only
+
+    def run(self, query: str, /, *values: object, **named: object) -> sqlite3.Cursor:
+        return self._connection.execute(_QUERIES[query], named or values)
+
+    def run_many(self, query: str, rows: Iterable[tuple[object, ...] | Mapping[str, object]]) -> None:
+        self._connection.executemany(_QUERIES[query], rows)
+
+    def value(self, query: str, /, *values: object) -> Any:
+        rows = self.run(query, *values).fetchall()
+        return rows[0][0] if rows else None
+
+    def column(self, query: str, /, *values: object) -> list[Any]:
+        return [row[0] for row in self.run(query, *values)]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._connection.execute("BEGIN")
+        try:
+            yield
+            self._connection.execute("COMMIT")
+        except BaseException:
+            self._connection.rollback()
+            raise
+
+    def close(self) -> None:
+        self._connection.close()

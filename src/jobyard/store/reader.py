@@ -1,0 +1,149 @@
+"""Reads how things stand: jobs, their specs and items, and the core's snapshot."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from functools import lru_cache
+
+from msgspec import Struct
+
+from jobyard.model.codec import Text, decode, encode
+from jobyard.model.items import Row, Rows
+from jobyard.model.orders import Allocation
+from jobyard.model.ranges import Ranges
+from jobyard.model.spec import StepSpec
+from jobyard.model.stored import Counters, Host, Job, JobState, Snapshot, Span, Step, Worker
+from jobyard.model.tasks import Standing, State
+from jobyard.store.database import Database
+
+
+class StoredSpec(Struct):
+    job: int
+    upload: str
+    ordinal: int
+    encoded: bytes
+    spec: StepSpec
+
+
+class Reader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.spec = lru_cache(maxsize=64)(self._spec)
+        self._pages: dict[int, tuple[int, list[Row]]] = {}  # the last one used by each of the last few steps
+
+    def drop_caches(self) -> None:
+        self.spec.cache_clear()
+        self._pages.clear()
+
+    def yard_id(self) -> str:
+        return str(self._database.value("yard"))
+
+    def snapshot(self) -> Snapshot:
+        database = self._database
+        [(_, counters)] = database.run("yard")
+        jobs = [self.job_state(id) for id in database.column("unfinished_jobs")]
+        for job in jobs:
+            for step in job.steps:
+                job.spans += _merged(step.id, database.run("unfinished_spans", step.id))
+        return Snapshot(
+            decode(counters, Counters) if counters else Counters(),
+            jobs,
+            [decode(host, Host) for host in database.column("hosts")],
+            [decode(worker, Worker) for worker in database.column("workers")],
+            [decode(allocation, Allocation) for allocation in database.column("allocations")],
+        )
+
+    def receipt(self, id: str) -> int | None:
+        answer: int | None = self._database.value("receipt", id)
+        return answer
+
+    def credentials(self) -> dict[bytes, str]:
+        return dict(self._database.run("credentials"))
+
+    def open_uploads(self) -> list[str]:
+        return self._database.column("open_uploads")
+
+    def newest_job(self) -> int | None:
+        newest: int | None = self._database.value("newest_job")
+        return newest
+
+    def job_ids(self, ended: bool, before: int, limit: int) -> list[int]:
+        return self._database.column("ended_jobs" if ended else "open_jobs", before, limit)
+
+    def jobs_ended_before(self, time: float) -> list[int]:
+        return self._database.column("jobs_ended_before", time)
+
+    def job_name(self, id: int) -> Text | None:
+        return next((Text.of(name) for _, name in self._database.run("job", id).fetchall()), None)
+
+    def job_state(self, id: int) -> JobState:
+        job = decode(self._database.value("job", id), Job)
+        return JobState(job, [decode(self._database.value("step", step), Step) for step in job.steps], [])
+
+    def context(self, job: int) -> bytes:
+        return bytes(self._database.value("context", job))
+
+    def has_step(self, step: int) -> bool:
+        return self._database.value("step", step) is not None
+
+    def allocation_count(self, step: int) -> int:
+        return int(self._database.value("allocation_count", step))
+
+    def first_unfinished(self, step: int) -> int | None:
+        position: int | None = self._database.value("first_unfinished", step)
+        return position
+
+    def spans(
+        self, step: int, start: int, stop: int, states: Collection[State] = ()
+    ) -> Iterator[tuple[range, Standing]]:
+        """In task order."""
+        with closing(self._spans(step, start, stop, states)) as rows:
+            for first, end, standing in rows:
+                yield range(first, end), decode(standing, Standing)
+
+    def piles(self, step: int, start: int, stop: int, states: Collection[State]) -> list[Span]:
+        """One for each standing."""
+        return _merged(step, self._spans(step, start, stop, states))
+
+    def row(self, step: int, position: int) -> Row:
+        stored = self.spec(step)
+        if not isinstance(stored.spec.items, Rows):
+            return []
+        first, rows = self._pages.get(step, (0, []))
+        if not first <= position < first + len(rows):
+            [(first, encoded)] = self._database.run("page", stored.upload, stored.ordinal, position)
+            rows = decode(encoded, list[Row])
+            if len(self._pages) > 32:
+                self._pages.clear()
+            self._pages[step] = first, rows
+        return rows[position - first]
+
+    def values(self, step: int, position: int) -> Row:
+        return self.spec(step).spec.items.values(position, self.row(step, position))
+
+    def position(self, step: int, name: bytes) -> int | None:
+        stored = self.spec(step)
+        items = stored.spec.items
+        if not isinstance(items, Rows) or items.key is None:
+            return items.position(name)
+        # SQLite searches 100 MB of pages in a moment, so keys need no index.
+        with closing(self._database.run("pages_containing", stored.upload, stored.ordinal, encode(name))) as pages:
+            for first, encoded in pages:
+                for position, row in enumerate(decode(encoded, list[Row]), first):
+                    if row[items.key] == name:
+                        return position
+        return None
+
+    def _spans(self, step: int, start: int, stop: int, states: Collection[State]) -> sqlite3.Cursor:
+        return self._database.run("spans", step=step, start=start, stop=stop, states=" ".join(states) or None)
+
+    def _spec(self, step: int) -> StoredSpec:
+        [(job, upload, ordinal, encoded)] = self._database.run("spec", step)
+        return StoredSpec(job, upload, ordinal, encoded, decode(encoded, StepSpec))
+
+
+def _merged(step: int, rows: Iterator[tuple[int, int, bytes]]) -> list[Span]:
+    piles: dict[bytes, Ranges] = {}
+    for first, stop, standing in rows:
+        piles.setdefault(standing, Ranges()).add(Ranges.between(first, stop))
+    return [Span(step, tasks, decode(standing, Standing)) for standing, tasks in piles.items()]

@@ -1,0 +1,158 @@
+-- name: save_counters
+UPDATE yard SET counters = ?;
+
+-- name: add_context
+INSERT OR IGNORE INTO contexts VALUES (?, ?);
+
+-- name: add_job
+INSERT INTO jobs VALUES (?, ?, ?, NULL, ?);
+
+-- name: add_spec
+INSERT INTO specs VALUES (?, ?, ?, ?, ?);
+
+-- name: save_job
+UPDATE jobs SET ended_at = ?, job = ? WHERE id = ?;
+
+-- name: save_step
+INSERT OR REPLACE INTO steps VALUES (?, ?);
+
+-- name: add_upload
+INSERT OR IGNORE INTO uploads VALUES (?);
+
+-- name: add_page
+INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?);
+
+-- name: close_upload
+DELETE FROM uploads WHERE id = ?;
+
+-- name: drop_open_upload
+DELETE FROM pages WHERE upload = (SELECT id FROM uploads WHERE id = ?);
+
+-- name: add_receipt
+INSERT INTO receipts VALUES (?, ?, ?);
+
+-- name: drop_old_receipts
+DELETE FROM receipts WHERE id IN (SELECT id FROM receipts ORDER BY id LIMIT 2) AND received_at < ?;
+
+-- name: split_span
+-- Copies the part beyond :stop of the span that reaches across it.
+INSERT INTO spans
+SELECT step_id, :stop, stop, state, unfinished, standing FROM spans
+WHERE step_id = :step AND stop > :stop
+    AND first = (SELECT max(first) FROM spans WHERE step_id = :step AND first < :stop);
+
+-- name: trim_span
+UPDATE spans SET stop = :start
+WHERE step_id = :step AND stop > :start
+    AND first = (SELECT max(first) FROM spans WHERE step_id = :step AND first < :start);
+
+-- name: clear_spans
+DELETE FROM spans WHERE step_id = :step AND first >= :start AND first < :stop;
+
+-- name: add_span
+INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?);
+
+-- name: save_host
+INSERT OR REPLACE INTO hosts VALUES (?, ?);
+
+-- name: remove_host
+DELETE FROM hosts WHERE name = ?;
+
+-- name: save_worker
+INSERT OR REPLACE INTO workers VALUES (?, ?);
+
+-- name: remove_worker
+DELETE FROM workers WHERE id = ?;
+
+-- name: add_machine
+INSERT OR IGNORE INTO machines VALUES (?, ?);
+
+-- name: add_allocation
+INSERT INTO allocations VALUES (?, ?, ?);
+
+-- name: remove_allocation
+DELETE FROM allocations WHERE id = ?;
+
+-- name: add_credential
+INSERT INTO credentials VALUES (?, ?);
+
+-- name: remove_credential
+DELETE FROM credentials WHERE name = ?;
+
+-- name: add_report
+INSERT INTO reports VALUES (NULL, ?, ?, ?, ?, ?, ?);
+
+-- name: add_attempt
+INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: lost_on_host
+SELECT position FROM attempts
+WHERE step_id = ? AND position BETWEEN ? AND ? AND number = ? AND cause = 'lost' AND host = ?;
+
+-- name: fill_in_attempt
+UPDATE attempts SET record = ? WHERE step_id = ? AND position = ? AND number = ?;
+
+-- name: drop_lost_attempts
+DELETE FROM attempts WHERE step_id = :step AND position >= :start AND position < :stop AND number = :number;
+
+-- name: reopen_attempts
+UPDATE attempts SET outcome = 'reopened' WHERE step_id = :step AND position >= :start AND position < :stop;
+
+-- name: blame_host
+-- Its failures since its last success.
+UPDATE attempts SET blame = 'host'
+WHERE step_id = :step AND host = :host AND cause IN ('start', 'exit', 'signal')
+    AND id > (SELECT coalesce(max(id), 0) FROM attempts WHERE step_id = :step AND host = :host AND cause = 'ok');
+
+-- name: add_chunk
+INSERT OR IGNORE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?);
+
+-- name: drop_checkpoints
+DELETE FROM chunks
+WHERE step_id = :step AND position >= :start AND position < :stop AND stream = 'checkpoint' AND number != :keep
+RETURNING position, number, stream, size, pack_offset;
+
+-- name: drop_chunks
+DELETE FROM chunks WHERE step_id = :step AND position >= :start AND position < :stop
+RETURNING position, number, stream, size, pack_offset;
+
+-- name: drop_attempts
+DELETE FROM attempts WHERE step_id = :step AND position >= :start AND position < :stop;
+
+-- name: trash_steps
+INSERT INTO trash SELECT step_id, job_id, upload FROM specs WHERE job_id = :job;
+
+-- name: drop_steps
+DELETE FROM steps WHERE id IN (SELECT step_id FROM specs WHERE job_id = :job);
+
+-- name: drop_specs
+DELETE FROM specs WHERE job_id = :job;
+
+-- name: drop_unshared_context
+DELETE FROM contexts
+WHERE digest = (SELECT context_digest FROM jobs WHERE id = :job)
+    AND NOT EXISTS (SELECT 1 FROM jobs WHERE context_digest = digest AND id != :job);
+
+-- name: drop_job
+DELETE FROM jobs WHERE id = :job;
+
+-- name: trash
+SELECT step_id, job_id, upload FROM trash LIMIT 500;
+
+-- name: purge_attempts
+DELETE FROM attempts WHERE id IN (SELECT id FROM attempts WHERE step_id = :step LIMIT :rows);
+
+-- name: purge_chunks
+DELETE FROM chunks WHERE rowid IN (SELECT rowid FROM chunks WHERE step_id = :step LIMIT :rows);
+
+-- name: purge_reports
+DELETE FROM reports WHERE id IN (SELECT id FROM reports WHERE step_id = :step LIMIT :rows);
+
+-- name: purge_spans
+DELETE FROM spans WHERE step_id = :step AND first IN (SELECT first FROM spans WHERE step_id = :step LIMIT :rows);
+
+-- name: purge_pages
+DELETE FROM pages WHERE rowid IN (SELECT rowid FROM pages WHERE upload = :upload LIMIT :rows);
+
+-- name: untrash
+DELETE FROM trash WHERE step_id = :step;

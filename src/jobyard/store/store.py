@@ -1,0 +1,21 @@
+"""The store's parts, opened together."""
+
+from jobyard.store.archive import Archive
+from jobyard.store.database import Database
+from jobyard.store.packs import Packs
+from jobyard.store.reader import Reader
+from jobyard.store.writer import Writer
+
+
+class Store:
+    """For one thread at a time."""
+
+    def __init__(self, database_path: str, packs_folder: str) -> None:
+        self._database = Database(database_path)
+        packs = Packs(packs_folder)
+        self.reader = Reader(self._database)
+        self.archive = Archive(self._database, packs)
+        self.writer = Writer(self._database, packs, self.reader)
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,193 @@
+"""Turns changes into one durable transaction."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import assert_never
+
+from jobyard.model import changes
+from jobyard.model.changes import Change
+from jobyard.model.codec import encode
+from jobyard.model.orders import Allocation
+from jobyard.model.records import Chunk
+from jobyard.model.stored import Counters, Host, Job, Span, Step, Worker
+from jobyard.store.database import Database
+from jobyard.store.packs import INLINE_LIMIT, Packs
+from jobyard.store.reader import Reader
+from jobyard.store.spans import paint, runs_of
+
+RECEIPT_SECONDS = 7 * 86400
+PURGE_ROWS = 5000  # per slice, so that forgetting a large job holds up nothing else for long
+_ROW_WEIGHTS = {"attempts": 1, "reports": 1, "spans": 1, "chunks": 10, "pages": 250}
+
+
+class Writer:
+    def __init__(self, database: Database, packs: Packs, reader: Reader) -> None:
+        self._database = database
+        self._packs = packs
+        self._reader = reader
+        self._afterwards: list[Callable[[], None]] = []
+
+    def commit(self, batch: list[Change]) -> None:
+        self._afterwards.clear()
+        try:
+            with self._database.transaction():
+                # The core names an object each time it changes it. Saving it once, at its last mention, is enough.
+                for change in reversed({id(change): change for change in reversed(batch)}.values()):
+                    self._apply(change)
+                paint(self._database, [change for change in batch if isinstance(change, Span)])
+                self._packs.sync()
+        except BaseException:
+            self._packs.take_back()
+            self._reader.drop_caches()
+            raise
+        for action in self._afterwards:
+            action()
+
+    def purge(self) -> bool:
+        """Erase a slice of what was forgotten, and give its space back. False once nothing is left to do."""
+        database, erased = self._database, 0
+        trash = database.run("trash").fetchall()
+        for _, job, _ in trash:
+            self._packs.remove_job(job)  # first, as it needs no room
+        with database.transaction():
+            for step, _, upload in trash:
+                for table, weight in _ROW_WEIGHTS.items():
+                    purged = database.run(f"purge_{table}", step=step, upload=upload, rows=PURGE_ROWS // weight)
+                    erased += purged.rowcount * weight
+                if erased >= PURGE_ROWS:
+                    break
+                database.run("untrash", step=step)
+        database.shrink(1000)
+        database.pragma("wal_checkpoint(TRUNCATE)")
+        return bool(trash) or database.pragma("freelist_count") > 0
+
+    def _apply(self, change: Change) -> None:
+        run, run_many = self._database.run, self._database.run_many
+        match change:
+            case Span():
+                pass  # painted together, at the end
+            case changes.Accounted():
+                self._account(change)
+            case Step():
+                run("save_step", change.id, encode(change))
+            case Counters():
+                run("save_counters", encode(change))
+            case changes.OutputKept(step, number, chunks):
+                self._keep(step, number, chunks)
+            case Allocation():
+                run("add_allocation", change.id, change.step, encode(change))
+            case changes.AllocationRemoved(id):
+                run("remove_allocation", id)
+            case changes.JobAdded():
+                self._add_job(change)
+            case Job():
+                run("save_job", change.ended_at, encode(change), change.id)
+            case changes.Receipt(id, answer):
+                run("add_receipt", id, answer, time.time())
+                run("drop_old_receipts", time.time() - RECEIPT_SECONDS)
+            case changes.PageUploaded(upload, page):
+                run("add_upload", upload)
+                run("add_page", upload, page.step, page.first, page.rows)
+            case changes.UploadAbandoned(upload):
+                run("drop_open_upload", upload)
+                run("close_upload", upload)
+            case Host():
+                run("save_host", change.name, encode(change))
+            case changes.HostRemoved(name):
+                run("remove_host", name)
+            case Worker():
+                run("save_worker", change.id, encode(change))
+            case changes.WorkerRemoved(id):
+                run("remove_worker", id)
+            case changes.MachineSeen(worker, machine):
+                run("add_machine", worker, encode(machine))
+            case changes.CredentialAdded(name, digest):
+                run("add_credential", name, digest)
+            case changes.CredentialRevoked(name):
+                run("remove_credential", name)
+            case changes.AccountedLate():
+                self._account_late(change)
+            case changes.Found(step, tasks, number):
+                run_many("drop_lost_attempts", runs_of(step, tasks, number=number))
+            case changes.Reopened(step, tasks):
+                run_many("reopen_attempts", runs_of(step, tasks))
+            case changes.HostBlamed(step, host):
+                run("blame_host", step=step, host=host)
+            case changes.CheckpointsDropped(step, tasks, keep):
+                self._drop_chunks("drop_checkpoints", step, runs_of(step, tasks, keep=keep))
+            case changes.TasksForgotten(step, tasks):
+                run_many("drop_attempts", runs_of(step, tasks))
+                self._drop_chunks("drop_chunks", step, runs_of(step, tasks))
+            case changes.JobForgotten(job):
+                for query in ("trash_steps", "drop_steps", "drop_specs", "drop_unshared_context", "drop_job"):
+                    run(query, job=job)
+                self._reader.drop_caches()
+            case _:
+                assert_never(change)
+
+    def _add_job(self, change: changes.JobAdded) -> None:
+        run, job, context = self._database.run, change.job, encode(change.spec.context)
+        digest = hashlib.sha256(context).digest()
+        run("add_context", digest, context)
+        run("add_job", job.id, os.fsencode(change.spec.name), digest, encode(job))
+        for ordinal, (step, spec) in enumerate(zip(job.steps, change.spec.steps, strict=True)):
+            run("add_spec", step, job.id, ordinal, change.upload, encode(spec))
+        run("close_upload", change.upload)
+
+    def _account(self, change: changes.Accounted) -> None:
+        records, judgements, number, host = change.records, change.judgements, change.number, change.host
+        job, step = change.circumstances.allocation.job, change.circumstances.allocation.step
+        successes = sum([judgement.cause == "ok" for judgement in judgements.values()])
+        peak, longest = max([record.peak for record in records]), max([record.wall for record in records])
+        report = self._database.run(
+            "add_report", step, host, successes, peak, longest, encode(change.circumstances)
+        ).lastrowid
+        rows = []
+        for record in records:
+            judged = judgements[record.position]
+            verdict = (judged.cause, judged.blame, judged.outcome)
+            status = -record.signal if record.signal else record.exit_code or 0
+            rows.append(
+                (job, step, record.position, number, report, host, *verdict, status, record.gist, encode(record))
+            )
+        self._database.run_many("add_attempt", rows)
+
+    def _account_late(self, change: changes.AccountedLate) -> None:
+        report = change.report
+        positions = [record.position for record in report.records] + [chunk.position for chunk in report.chunks]
+        lost = set(
+            self._database.column(
+                "lost_on_host", report.step, min(positions), max(positions), report.number, change.host
+            )
+        )
+        if lost and self._reader.has_step(report.step):
+            late = [record for record in report.records if record.position in lost]
+            self._database.run_many(
+                "fill_in_attempt", [(encode(each), report.step, each.position, report.number) for each in late]
+            )
+            self._keep(
+                report.step,
+                report.number,
+                [c for c in report.chunks if c.position in lost and c.stream != "checkpoint"],
+            )
+
+    def _keep(self, step: int, number: int, chunks: list[Chunk]) -> None:
+        rows = []
+        for chunk in chunks:
+            data: bytes | None = chunk.data
+            offset = None
+            if len(chunk.data) > INLINE_LIMIT:
+                pack = self._packs.path(self._reader.spec(step).job, step, chunk.position, number, chunk.stream)
+                data, offset = None, self._packs.append(pack, chunk.data)
+            rows.append((step, chunk.position, number, chunk.serial, chunk.stream, len(chunk.data), offset, data))
+        self._database.run_many("add_chunk", rows)
+
+    def _drop_chunks(self, query: str, step: int, runs: Iterable[dict[str, object]]) -> None:
+        for run in runs:
+            for position, number, stream, size, offset in self._database.run(query, **run).fetchall():
+                if offset is not None:
+                    pack = self._packs.path(self._reader.spec(step).job, step, position, number, stream)
+                    self._afterwards.append(partial(self._packs.erase, pack, stream, offset, size))

@@ -1,0 +1,65 @@
+"""A connection that carries messages, for the programs that run an event loop."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import cast
+
+import msgspec
+
+from jobyard.wire.frames import MAX_FRAME, Frames, FrameTooLarge, frame
+
+_KEEPALIVE = {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 10, socket.TCP_KEEPCNT: 30}
+
+
+class Channel(asyncio.Protocol):
+    """Hands each frame to `on_frame`. A frame that is too large, or that cannot be decoded, ends the connection."""
+
+    def __init__(
+        self, on_frame: Callable[[bytearray], None], on_close: Callable[[], None], limit: int = MAX_FRAME
+    ) -> None:
+        self.on_frame = on_frame
+        self.on_close = on_close
+        self.frames = Frames(limit)
+        self.closed = False
+        self.transport = asyncio.Transport()  # until it is connected
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        link = transport.get_extra_info("socket")
+        if link.family != socket.AF_UNIX:  # so that a peer's reboot is noticed
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for option, value in _KEEPALIVE.items():
+                link.setsockopt(socket.IPPROTO_TCP, option, value)
+
+    def data_received(self, data: bytes) -> None:
+        self.frames.feed(data)
+        try:
+            for body in self.frames:
+                if self.closed:
+                    return
+                self.on_frame(body)
+        except (FrameTooLarge, msgspec.DecodeError, UnicodeError, RecursionError):
+            self.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed = True
+        self.on_close()
+
+    def send(self, message: object) -> None:
+        self.write(frame(message))
+
+    def write(self, framed: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(framed)
+
+    def close(self) -> None:
+        """What has been sent is still delivered."""
+        self.closed = True
+        self.transport.close()
+
+    def abort(self) -> None:
+        self.closed = True
+        with suppress(NotImplementedError):  # it never got as far as connecting
+            self.transport.abort()

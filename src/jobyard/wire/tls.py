@@ -1,0 +1,73 @@
+"""Over TCP there is only TLS. A worker pins the server's certificate, and proves itself with a token."""
+
+import hashlib
+import ssl
+
+import msgspec
+
+from jobyard.model.errors import Refused
+
+
+class Invitation(msgspec.Struct, frozen=True):
+    name: str
+    host: str
+    port: int
+    token: str
+    certificate: str
+
+    def text(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode()
+
+    @classmethod
+    def read(cls, path: str) -> "Invitation":
+        cure = "Save the output of `jobyard invite worker` to a file, and give that to --join."
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                invitation = msgspec.json.decode(file.read(1 << 16), type=cls)
+            client_context(invitation)
+        except (ValueError, msgspec.DecodeError, ssl.SSLError):
+            raise Refused(f"{path} is not an invitation, or not a whole one.", cure) from None
+        except OSError as error:
+            raise Refused(f"{path} cannot be read: {error.strerror}.", cure) from None
+        return invitation
+
+
+def digest(token: str) -> bytes:
+    """Tokens are long and random, so a plain hash is enough to keep them out of the store."""
+    return hashlib.sha256(token.encode()).digest()
+
+
+def client_context(invitation: Invitation) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.check_hostname = False  # exactly one certificate is trusted, under whatever name it is reached
+    context.load_verify_locations(cadata=invitation.certificate)
+    return context
+
+
+def server_context(pem_path: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.load_cert_chain(pem_path)
+    return context
+
+
+def certificate_in(pem: str) -> str:
+    return pem[pem.index(ssl.PEM_HEADER) :]
+
+
+def new_pem() -> bytes:
+    """A key, then its self-signed certificate. Strangers see that, so it names neither host nor user."""
+    from datetime import UTC, datetime
+
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "server")])
+    always = (datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *always)
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return secret + certificate.sign(key, hashes.SHA256()).public_bytes(pem)

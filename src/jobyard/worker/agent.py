@@ -1,0 +1,216 @@
+"""What a worker knows and must remember: its allocations, its unconfirmed reports and its lease. No I/O."""
+
+import math
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from jobyard.model import orders
+from jobyard.model.orders import Allocate, Fetch, Fetched, Hello, Holding, Lease, Order, Recall, Report, Run
+from jobyard.model.ranges import everything
+from jobyard.model.records import Record
+from jobyard.wire.frames import frame
+from jobyard.worker.outbox import Outbox
+
+PINGS_PER_LEASE = 6
+
+
+class Ports(Protocol):
+    def to_server(self, framed: bytes) -> None: ...
+
+    def hang_up(self) -> None:
+        """Drop the connection. `Agent.disconnected` follows."""
+
+    def open_launcher(self, allocation: int) -> None:
+        """Raises OSError if there is none to be had."""
+
+    def to_launcher(self, allocation: int, message: Allocate | Run | Recall | Lease | Fetched) -> None: ...
+
+    def close_launcher(self, allocation: int) -> None:
+        """It is idle, and free for another allocation."""
+
+    def leave(self) -> None: ...
+
+
+class _Held(Struct):
+    order: Allocate
+    running: dict[int, Run] = {}  # at the launcher, the oldest first
+    unconfirmed: dict[int, None] = {}  # every batch whose last report the server has not confirmed
+    newest_batch: int = 0
+    has_launcher: bool = False
+    released: bool = False
+    progress: str = ""
+    fetching: Fetch | None = None
+
+
+class Agent:
+    def __init__(self, ports: Ports, outbox: Outbox) -> None:
+        self._ports = ports
+        self.outbox = outbox
+        self._held: dict[int, _Held] = {}
+        self._newest_allocation = 0
+        self.leaving = False
+        self.welcomed = False
+        self._greeted_at = 0.0
+        self._lease: float | None = None
+        self._lease_start = -math.inf  # when the last acknowledged message was sent, so never later than the server's
+        self._pinged_at = 0.0
+
+    @property
+    def idle(self) -> bool:
+        return not (self.outbox or self.busy)
+
+    @property
+    def busy(self) -> bool:
+        return any(held.running for held in self._held.values())
+
+    @property
+    def gpus_in_use(self) -> set[str]:
+        return {card for held in self._held.values() for card in held.order.allocation.gpu_ids}
+
+    @property
+    def deadline(self) -> float | None:
+        """When `tick` is next due."""
+        return self._pinged_at + self._lease / PINGS_PER_LEASE if self.welcomed and self._lease else None
+
+    def connected(self, hello: Hello, now: float) -> None:
+        self._greeted_at = now
+        for held in self._held.values():
+            held.released = False  # the server will say so again, unless it takes the allocation back
+        holdings = [
+            Holding(held.order.allocation, list(held.unconfirmed), held.progress) for held in self._held.values()
+        ]
+        self._send(replace(hello, holdings=holdings, leaving=self.leaving))
+
+    def disconnected(self) -> None:
+        self.welcomed = False
+        self.outbox.rewind()
+
+    def tick(self, now: float) -> None:
+        if self.deadline is None or self._lease is None or now < self.deadline:
+            return
+        if now - self._lease_start > self._lease / 2 and self._pinged_at > self._lease_start:
+            self._ports.hang_up()  # a new connection may fare better
+        self._pinged_at = now
+        self._send(orders.Ping(now))
+
+    def begin_leaving(self) -> None:
+        """Stop the tasks, so that they can run elsewhere. The server says when all is settled."""
+        self.leaving = True
+        if self.welcomed:
+            self._send(orders.Leaving())
+        for id, held in self._held.items():
+            for batch in held.running:
+                self._ports.to_launcher(id, Recall(id, batch, everything(), "preempted"))
+
+    def on_order(self, order: Order) -> None:
+        """Orders may be repeated. Ids only grow, which tells the repeats."""
+        match order:
+            case Run():
+                self._on_run(order)
+            case orders.Confirm(serial):
+                for allocation, batch in self.outbox.confirm(serial):
+                    del self._held[allocation].unconfirmed[batch]
+                    self._tidy(allocation)
+                self._flush()
+            case Allocate(allocation) if allocation.id > self._newest_allocation:
+                self._newest_allocation = allocation.id
+                self._held[allocation.id] = _Held(order)
+            case orders.Release(allocation) if allocation in self._held:
+                self._held[allocation].released = True
+                self._tidy(allocation)
+            case Recall(allocation, batch) if allocation in self._held and batch in self._held[allocation].running:
+                self._ports.to_launcher(allocation, order)
+            case Fetched(fetch) if fetch.allocation in self._held and self._held[fetch.allocation].fetching == fetch:
+                self._held[fetch.allocation].fetching = None
+                self._ports.to_launcher(fetch.allocation, order)
+            case orders.Pong(sent):
+                self._renew(sent)
+            case orders.Welcome(lease):
+                self.welcomed, self._lease, self._pinged_at = True, lease, self._greeted_at
+                self._renew(self._greeted_at)
+                for fetch in [held.fetching for held in self._held.values() if held.fetching]:
+                    self._send(fetch)
+                if self.leaving:
+                    self._send(orders.Leaving())
+                self._flush()
+            case orders.Leave():
+                self._ports.leave()
+
+    def on_launcher_message(self, allocation: int, message: Report | Fetch) -> None:
+        held = self._held[allocation]
+        if isinstance(message, Fetch):
+            held.fetching = message
+            if self.welcomed:
+                self._send(message)
+            return
+        if message.records or message.progress is not None:
+            held.progress = message.progress or ""
+        self.outbox.put(message)
+        if message.last:
+            del held.running[message.batch]
+            held.fetching = held.fetching if held.fetching and held.fetching.batch != message.batch else None
+            self._tidy(allocation)
+        self._flush()
+
+    def on_launcher_died(self, allocation: int) -> None:
+        """Call once all that it started is gone. It had started nothing of any batch but the oldest."""
+        held = self._held[allocation]
+        held.has_launcher = False
+        for at, run in enumerate(list(held.running.values())):
+            self._close(run, lost=at == 0)
+
+    def _on_run(self, run: Run) -> None:
+        held = self._held.get(run.allocation)
+        if held is None or run.batch <= held.newest_batch:
+            return
+        held.newest_batch, held.running[run.batch], held.unconfirmed[run.batch] = run.batch, run, None
+        if self.leaving:
+            self._close(run)
+            return
+        if not held.has_launcher:
+            try:
+                self._ports.open_launcher(run.allocation)
+            except OSError as error:
+                self._close(run, failure=f"cannot start a launcher: {error.strerror}")
+                return
+            held.has_launcher = True
+            self._ports.to_launcher(run.allocation, self._launchers_lease())
+            self._ports.to_launcher(run.allocation, held.order)
+        self._ports.to_launcher(run.allocation, run)
+
+    def _close(self, run: Run, lost: bool = False, failure: str = "") -> None:
+        """Answer for a batch in a launcher's stead."""
+        records = [Record(run.tasks.bounds[0], 0, trouble="host", error=failure, gist=failure)] if failure else []
+        report = Report(run.allocation, run.batch, run.step, run.number, records, lost=lost, last=True)
+        report.returned = None if lost else run.tasks
+        self.on_launcher_message(run.allocation, report)
+
+    def _tidy(self, allocation: int) -> None:
+        held = self._held[allocation]
+        if held.released and not held.running:
+            if held.has_launcher:
+                held.has_launcher = False
+                self._ports.close_launcher(allocation)
+            if not held.unconfirmed:
+                del self._held[allocation]
+
+    def _renew(self, sent: float) -> None:
+        self._lease_start = max(self._lease_start, sent)
+        for id, held in self._held.items():
+            if held.has_launcher:
+                self._ports.to_launcher(id, self._launchers_lease())
+
+    def _launchers_lease(self) -> Lease:
+        if self._lease_start == -math.inf:
+            return Lease(0)
+        return Lease(math.inf if self._lease is None else self._lease_start + self._lease)
+
+    def _flush(self) -> None:
+        if self.welcomed:
+            for framed in self.outbox.sendable():
+                self._ports.to_server(framed)
+
+    def _send(self, message: orders.WorkerMessage) -> None:
+        self._ports.to_server(frame(message))

@@ -1,0 +1,66 @@
+"""NVIDIA cards, through NVML. A host without the driver has none."""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from jobyard.launch import tree
+
+
+@cache
+def _cards() -> dict[str, Any]:
+    """Handles by UUID, in NVML's order. CUDA numbers cards in another, so only UUIDs mean the same to both."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        return {pynvml.nvmlDeviceGetUUID(handle): handle for handle in handles}
+    except pynvml.NVMLError:
+        return {}
+
+
+def detect() -> tuple[str, ...]:
+    """Those that this process was given, if it was given any."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return tuple(_cards())
+    return tuple(card for card in split(visible) if _handle(card) is not None or card.startswith("MIG-"))
+
+
+def split(ids: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (card.strip() for card in ids.split(",")))))
+
+
+def can_watch(offered: Collection[str]) -> bool:
+    return any(_handle(card) is not None for card in offered)
+
+
+def held_by_others(offered: Collection[str], in_use: Collection[str]) -> frozenset[str]:
+    import pynvml
+
+    ours, held = set(tree.own_descendants()), set()
+    for card in offered:
+        if (handle := _handle(card)) is None:
+            continue
+        with suppress(pynvml.NVMLError):
+            others = [each.pid for each in pynvml.nvmlDeviceGetComputeRunningProcesses(handle) if each.pid not in ours]
+            # In a container NVML gives the pids of the world outside, where our own tasks look like strangers.
+            if any(card not in in_use or _uses_gpu(pid) for pid in others):
+                held.add(card)
+    return frozenset(held)
+
+
+def _uses_gpu(pid: int) -> bool:
+    """As far as can be told from here. Another user's process shows its name, but not its mappings."""
+    maps = tree.read_proc(f"{pid}/maps")
+    return b"/dev/nvidia" in maps if maps else bool(tree.read_proc(f"{pid}/cmdline"))
+
+
+def _handle(card: str) -> Any:
+    cards = _cards()
+    if card.isdigit():
+        return list(cards.values())[int(card)] if int(card) < len(cards) else None
+    return next((handle for uuid, handle in cards.items() if uuid.startswith(card)), None)

@@ -1,0 +1,269 @@
+"""A launcher: a small process that runs one allocation's batches, and then the next allocation's.
+
+It talks only to its worker, on descriptor 3. If the worker dies, it kills its task and ends.
+"""
+
+import gc
+import math
+import os
+import select
+import signal
+import socket
+from collections import deque
+from contextlib import suppress
+from time import monotonic
+
+from msgspec import Struct
+
+from jobyard.launch import libc, scratch, tree
+from jobyard.launch.runner import Assignment, Runner, Terms, own_variables
+from jobyard.launch.watch import Events
+from jobyard.model.codec import decode, decode_any, encode
+from jobyard.model.items import Row, Single
+from jobyard.model.orders import Allocate, Fetch, Fetched, Lease, Post, Recall, Release, Report, Run
+from jobyard.model.process import ProcessId
+from jobyard.model.ranges import Ranges
+from jobyard.model.records import Cause, Chunk
+from jobyard.model.spec import Context, StepSpec
+from jobyard.wire.frames import READ_SIZE, Frames, frame
+from jobyard.worker.readings import boot_time, conditions
+from jobyard.worker.sweep import MARK, TASK_FILE
+
+CHANNEL = 3
+REPORT_SECONDS = 0.1  # that a record waits, at most, for others to travel with
+REPORT_BYTES = 1 << 19
+
+_Message = Post | Allocate | Run | Recall | Release | Lease | Fetched
+
+
+class _WorkerGone(BaseException):
+    pass
+
+
+class _Batch(Struct):
+    order: Run
+    unstarted: deque[tuple[int, Row]]
+    deadline: float
+
+
+class Launcher:
+    def __init__(self) -> None:
+        self._socket = socket.socket(fileno=CHANNEL)
+        self._socket.set_inheritable(False)
+        self._socket.setblocking(False)
+        self._frames = Frames()
+        self._post = Post("", b"", b"")
+        self._events = Events(self, libc.child_signals(), scratch.Scratch(b""))
+        self._lease = 0.0
+        self._allocation: tuple[Runner, StepSpec] | None = None
+        self._queue: deque[_Batch] = deque()
+        self._streak = 0
+        # Of the batch that is being run:
+        self._batch: _Batch | None = None
+        self._report = Report(0, 0, 0, 0)
+        self._report_due = math.inf
+        self._report_bytes = 0
+        # Of the attempt that is being run:
+        self.stop: Cause | None = None
+        self._position = -1
+        self._told: tuple[int, str] = (0, "")
+        self._fetched: Fetched | None = None
+
+    def serve(self) -> None:
+        try:
+            while True:
+                if self._queue and self.may_run():
+                    self._run(self._queue.popleft())
+                else:
+                    self._await_orders()
+        except _WorkerGone:
+            tree.kill()
+
+    def _run(self, batch: _Batch) -> None:
+        assert self._allocation
+        (runner, spec), order = self._allocation, batch.order
+        self._batch, self._report = batch, _blank_report(order)
+        runner.begin(Terms(order.number, order.limits, order.resumed, order.checkpoint > 0))
+        while batch.unstarted and self.may_run():
+            self._position, row = batch.unstarted.popleft()
+            self.stop = None
+            record = runner.run(self._position, spec.items.values(self._position, row))
+            self._report.records.append(record)
+            self._position = -1
+            self._streak = self._streak + 1 if record.trouble or record.exit_code != 0 else 0
+            if record.trouble == "host" or 0 < order.tolerance <= self._streak:
+                batch.deadline = 0
+                for queued in self._queue:
+                    queued.deadline = 0
+            now = monotonic()
+            if now >= batch.deadline:
+                break
+            if now >= self._report_due or self._report_bytes > REPORT_BYTES:
+                self._send_report()
+            self._report_due = min(self._report_due, now + REPORT_SECONDS)
+        self._batch = None
+        self._report.returned, self._report.last = _positions(batch) or None, True
+        self._send_report()
+        self.attend()
+
+    # What an attempt needs of its supervisor.
+
+    def fileno(self) -> int:
+        return CHANNEL
+
+    def attend(self) -> float:
+        self._receive()
+        now, batches = monotonic(), [self._batch, *self._queue] if self._batch else list(self._queue)
+        for batch in batches:
+            if now >= batch.deadline:
+                self._give_back(batch, _positions(batch))
+        if now >= self._report_due:
+            self._send_report()
+        due = min([self._report_due, *(batch.deadline for batch in batches if batch.unstarted)]) - now
+        lease_left = self._lease - boot_time()
+        return min(due, lease_left) if lease_left > 0 else due
+
+    def may_run(self) -> bool:
+        """Without a lease nothing starts. A task that nobody else will be given need not be paused."""
+        if self._lease > boot_time():
+            return True
+        return self._position >= 0 and self._batch is not None and not self._batch.order.rerunnable
+
+    def keep(self, chunk: Chunk, urgent: bool) -> None:
+        self._report.chunks.append(chunk)
+        self._report_bytes += len(chunk.data)
+        if urgent or self._report_bytes > REPORT_BYTES:
+            self._send_report()
+
+    def running(self, pid: int, progress: str) -> None:
+        told_pid, told_progress = self._told if self._told[0] == pid else (0, "")
+        self._told = pid, progress
+        if pid != told_pid:
+            with suppress(OSError), open(os.path.join(self._post.folder, TASK_FILE), "wb") as file:
+                file.write(encode(ProcessId.of(pid)))
+        if progress != told_progress:
+            if self._report.records:  # or the server would take the line for theirs
+                self._send_report()
+            self._report.progress = progress
+            self._send_report()
+
+    def fetch(self, after: int) -> Chunk | None:
+        wanted = Fetch(self._report.allocation, self._report.batch, after)
+        self._send(wanted)
+        while not (self.stop or (self._fetched and self._fetched.fetch == wanted)):
+            self._await_orders()
+        fetched, self._fetched = self._fetched, None
+        return None if self.stop or not fetched else fetched.chunk
+
+    # The channel.
+
+    def _await_orders(self) -> None:
+        due = min([batch.deadline for batch in self._queue], default=math.inf) - monotonic()
+        select.select([CHANNEL], [], [], None if due == math.inf else max(due, 0))
+        self._receive()
+        if self._batch or not self.may_run():
+            self.attend()
+
+    def _receive(self) -> None:
+        try:
+            data = self._socket.recv(READ_SIZE)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise _WorkerGone
+        self._frames.feed(data)
+        for body in self._frames:
+            self._obey(decode_any(body, _Message))
+
+    def _obey(self, message: _Message) -> None:
+        match message:
+            case Run():
+                rows = message.rows or [[]] * len(message.tasks)
+                tasks = deque(zip(message.tasks, rows, strict=True))
+                self._queue.append(_Batch(message, tasks, monotonic() + message.patience))
+            case Recall():
+                for batch in [self._batch, *self._queue]:
+                    if batch and batch.order.batch == message.batch:
+                        self._give_back(batch, message.tasks & _positions(batch))
+                        if batch is self._batch and self._position in message.tasks:
+                            self.stop = message.stop or self.stop
+            case Lease():
+                self._lease = message.until
+            case Allocate():
+                self._allocation, self._streak = self._take_up(message), 0
+            case Release():
+                if self._allocation:
+                    self._allocation[0].close()
+                self._allocation = None
+            case Fetched():
+                self._fetched = message
+            case Post():
+                if message.folder != self._post.folder:
+                    self._events.scratch = scratch.Scratch(message.folder)
+                self._post = message
+
+    def _take_up(self, order: Allocate) -> tuple[Runner, StepSpec]:
+        spec, allocation = decode(order.spec, StepSpec), order.allocation
+        variables = own_variables(
+            allocation.job, self._post.host, allocation.resources.cpus, ",".join(allocation.gpu_ids)
+        )
+        variables |= {name.encode(): value.encode() for name, value in order.variables.items()}
+        variables |= {b"JOBYARD_QUEUE": order.queue.encode(), MARK: os.environb[MARK]}
+        live = spec.items.count == 1 or isinstance(spec.items, Single)
+        assignment = Assignment(spec.program, decode(order.context, Context), variables, live, self._post.prolog)
+        return Runner(self._events, assignment), spec
+
+    def _give_back(self, batch: _Batch, tasks: Ranges) -> None:
+        if not tasks:
+            return
+        kept = [task for task in batch.unstarted if task[0] not in tasks]
+        batch.unstarted.clear()
+        batch.unstarted += kept
+        if batch is self._batch:
+            self._report.returned = tasks
+            self._send_report()
+            return
+        if not kept:
+            self._queue.remove(batch)
+        report = _blank_report(batch.order)
+        report.returned, report.last = tasks, not kept
+        self._send(report)
+
+    def _send_report(self) -> None:
+        report = self._report
+        self._report = Report(report.allocation, report.batch, report.step, report.number)
+        self._report_due, self._report_bytes = math.inf, 0
+        if report.records:
+            report.conditions = conditions()
+        self._send(report)
+
+    def _send(self, message: Report | Fetch) -> None:
+        """Waits for the worker, which never waits for the server. If the worker is frozen, the lease still holds."""
+        data = memoryview(frame(message))
+        while data:
+            try:
+                data = data[self._socket.send(data, socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                if not self.may_run():
+                    self._events.pause(True)
+                select.select([], [CHANNEL], [], 0.02)
+            except ConnectionError:
+                raise _WorkerGone from None
+
+
+def _blank_report(order: Run) -> Report:
+    return Report(order.allocation, order.batch, order.step, order.number)
+
+
+def _positions(batch: _Batch) -> Ranges:
+    return Ranges.of(position for position, _ in batch.unstarted)
+
+
+if __name__ == "__main__":
+    libc.adopt_orphans()
+    for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # it is for the worker to end tasks, in good order
+        signal.signal(ignored, signal.SIG_IGN)
+    gc.freeze()
+    Launcher().serve()

@@ -1,0 +1,150 @@
+"""A worker's launcher processes: started on demand, kept for reuse, and cleaned up after when they die."""
+
+import asyncio
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
+
+from jobyard.launch import scratch, tree
+from jobyard.model.codec import decode_any
+from jobyard.model.orders import Fetch, Post, Release, Report
+from jobyard.wire.channel import Channel
+from jobyard.wire.frames import frame
+from jobyard.worker import sweep
+
+IDLE_SECONDS = 60  # after which all spare launchers but one end
+
+
+class _Launcher:
+    def __init__(self, pid: int, folder: bytes) -> None:
+        self.pid = pid
+        self.folder = folder
+        self.allocation: int | None = None
+        self.channel: Channel | None = None
+        self.unsent: list[bytes] = []  # until the channel is open
+
+    def send(self, message: object) -> None:
+        if self.channel:
+            self.channel.send(message)
+        else:
+            self.unsent.append(frame(message))
+
+
+class Launchers:
+    def __init__(
+        self,
+        worker: str,
+        root: bytes,
+        post: Post,
+        on_message: Callable[[int, Report | Fetch], None],
+        on_death: Callable[[int], None],
+    ) -> None:
+        self._worker = worker
+        self._root = root
+        self.post = post
+        self._on_message = on_message
+        self._on_death = on_death
+        self._numbers = count(1)
+        self._living: set[_Launcher] = set()
+        self._spare: list[_Launcher] = []
+        self._busy: dict[int, _Launcher] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+        self._retirement: asyncio.TimerHandle | None = None
+        self._reading = True
+
+    def open(self, allocation: int) -> None:
+        launcher = self._busy[allocation] = self._spare.pop() if self._spare else self._start()
+        launcher.allocation = allocation
+        launcher.send(Post(self.post.host, self.post.prolog, launcher.folder))
+
+    def send(self, allocation: int, message: object) -> None:
+        self._busy[allocation].send(message)
+
+    def close(self, allocation: int) -> None:
+        launcher = self._busy.pop(allocation)
+        launcher.send(Release(allocation))
+        launcher.allocation = None
+        if launcher in self._living:
+            self._spare.append(launcher)
+        if self._retirement:
+            self._retirement.cancel()
+        self._retirement = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire_spares)
+
+    def warm_up(self) -> None:
+        with suppress(OSError):
+            self._spare.append(self._start())
+
+    def set_reading(self, reading: bool) -> None:
+        if reading != self._reading:
+            self._reading = reading
+            for transport in (launcher.channel.transport for launcher in self._living if launcher.channel):
+                transport.resume_reading() if reading else transport.pause_reading()
+
+    def _retire_spares(self) -> None:
+        while len(self._spare) > 1:
+            if channel := self._spare.pop(0).channel:
+                channel.close()
+
+    def _start(self) -> _Launcher:
+        sweep.settle_in(self._root, self._worker)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                pid = os.posix_spawn(
+                    sys.executable,
+                    [sys.executable, "-P", "-m", "jobyard.worker.launcher"],
+                    {**os.environb, sweep.MARK: self._worker.encode()},
+                    file_actions=[
+                        (os.POSIX_SPAWN_DUP2, theirs.fileno(), 3),
+                        (os.POSIX_SPAWN_OPEN, 0, os.devnull, 0, 0),
+                    ],
+                    setsid=True,  # out of reach of the worker's terminal
+                )
+            except OSError:
+                ours.close()
+                raise
+        folder = os.path.join(sweep.folder_of(self._root, self._worker), b"%x" % next(self._numbers))
+        launcher = _Launcher(pid, folder)
+        self._living.add(launcher)
+        chore = asyncio.create_task(self._attend(launcher, ours))
+        self._chores.add(chore)
+        chore.add_done_callback(self._chores.discard)
+        return launcher
+
+    async def _attend(self, launcher: _Launcher, link: socket.socket) -> None:
+        ended = asyncio.Event()
+        channel = Channel(partial(self._on_frame, launcher), ended.set)
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: channel, link)
+        channel.write(b"".join(launcher.unsent))
+        launcher.channel = channel
+        await ended.wait()
+        self._living.remove(launcher)
+        if launcher in self._spare:
+            self._spare.remove(launcher)
+        while self._sweep_orphans():
+            await asyncio.sleep(0.01)
+        await asyncio.to_thread(scratch.remove, launcher.folder)
+        if launcher.allocation is not None:
+            del self._busy[launcher.allocation]
+            self._on_death(launcher.allocation)
+
+    def _on_frame(self, launcher: _Launcher, body: bytearray) -> None:
+        assert launcher.allocation is not None
+        self._on_message(launcher.allocation, decode_any(body, Report | Fetch))
+
+    def _sweep_orphans(self) -> bool:
+        """The children of a dead launcher fall to the worker. True while any is left."""
+
+        def orphans() -> list[int]:
+            living = {launcher.pid for launcher in self._living}
+            return [pid for pid in tree.children(os.getpid()) if pid not in living]
+
+        tree.kill(lambda: tree.with_descendants(orphans()))
+        found = orphans()
+        for pid in found:
+            os.waitpid(pid, os.WNOHANG)
+        return bool(found)
