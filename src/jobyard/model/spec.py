@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from typing import Literal
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from jobyard.model.templates import Template, fill
 from jobyard.model.units import MILLI
 
 DEFAULT_QUEUE = "default"
+STORAGE = b".storage"
 
 
 class Ladder(Struct, frozen=True, array_like=True):
@@ -53,6 +55,18 @@ class Amendment(Struct, frozen=True):
     values: Policy = Policy()
 
 
+JOB_ID, HOST_NAME = -1, -2  # fields that only the paths of declared files may have
+
+
+class Declared(Struct, frozen=True, omit_defaults=True):
+    """A file or folder that a task reads or writes."""
+
+    path: Template  # as the submitter knows it. In a sandbox it may be a URL
+    name: Template = ()  # its place in the sandbox. Without one, the task finds it at `path`, which is the host's
+    temp: bool = False
+    where: str = ""  # it applies only on the hosts that meet this requirement
+
+
 class Program(Struct, frozen=True, omit_defaults=True):
     """What each task of a step runs. Relative paths start at `cwd`, and that at the submitter's directory."""
 
@@ -68,6 +82,13 @@ class Program(Struct, frozen=True, omit_defaults=True):
     pre: bytes = b""
     post: bytes = b""
     cleanup: bytes = b""
+    inputs: tuple[Declared, ...] = ()
+    outputs: tuple[Declared, ...] = ()
+    cache: bool = False
+    mentions: tuple[Template, ...] = ()  # for the cache: words that may name files, or be patterns that do
+    staging: bytes = b""  # set for a sandbox: the submitter's folder in which outputs wait to be published
+    storage: bool = False  # the sandbox has a link named STORAGE, to a folder that lasts as long as the worker
+    check: bytes = b""  # a bash line
 
     def show(self, values: Row) -> Text:
         """One task's command, as it would be typed."""
@@ -81,6 +102,15 @@ def bash(line: bytes) -> list[bytes]:
     return [b"bash", b"--norc", b"-o", b"pipefail", b"-c", b"--", line]
 
 
+class After(Struct, frozen=True, omit_defaults=True):
+    """What a step waits for: another's success, its ending in any way, or for each task its namesake's success."""
+
+    kind: Literal["success", "any", "each"]
+    step: int | None = None  # an index into the job's steps, below the waiting step's own
+    address: Text | None = None  # or else another job, or a step or task of it
+    reads: bool = False  # it is a consumer of the other's `--temp` outputs
+
+
 class StepSpec(Struct, frozen=True, omit_defaults=True):
     command: Text  # as typed, placeholders and all
     items: Items
@@ -89,6 +119,15 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     name: str = ""  # empty in a job of one step
     hold: bool = False
     notice: bool = False  # `--notify`: runs in the courier when the other steps have ended, and counts for nothing
+    tidies: int | None = (
+        None  # runs in the courier, and counts for nothing: deletes the temps of the step at this index
+    )
+    after: tuple[After, ...] = ()
+    replicas: int = 1
+
+    @property
+    def chore(self) -> bool:
+        return self.notice or self.tidies is not None
 
 
 class Context(Struct, frozen=True):
