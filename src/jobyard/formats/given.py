@@ -107,11 +107,15 @@ def take(options: Mapping[str, object], known: Collection[str]) -> Given:
                 cause=f"There is no option {key} here.",
                 cure=f"Did you mean {meant}?" if meant else f"Use these: {', '.join(sorted(known))}.",
             )
-    return {
-        key: Option(_LABELS.get(key) or "--" + key.replace("_", "-"), value)
-        for key, value in options.items()
-        if value is not None and not (key in _REPEATABLE and isinstance(value, Collection) and len(value) == 0)
-    }
+    given = {}
+    for key, value in options.items():
+        option = Option(_LABELS.get(key) or "--" + key.replace("_", "-"), value)
+        if key in _REPEATABLE and option.is_collection():
+            uses = value if isinstance(value, Mapping) else [use.value for use in option.repeats()]
+            option = option.part(uses or None)
+        if option.value is not None:
+            given[key] = option
+    return given
 
 
 def is_on(given: Given, key: str) -> bool:

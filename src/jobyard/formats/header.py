@@ -80,4 +80,5 @@ def _weigh(cells: list[str], at: int, below: list[list[str]], wanted: set[str]) 
 
 
 def _is_spaced(rows: list[list[str]]) -> bool:
-    return len(rows[0]) > 1 and all(cell.startswith(" ") for row in rows for cell in row[1:] if cell)
+    width = len(rows[0])  # a row of another width may have been split within quotes, as these follow a space
+    return width > 1 and all(cell.startswith(" ") for row in rows if len(row) == width for cell in row[1:] if cell)

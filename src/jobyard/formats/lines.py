@@ -53,5 +53,9 @@ def _split(file: Input, blocks: Iterable[bytes], terminator: bytes) -> Iterator[
         unfinished = items.pop()
         count += len(items)
         yield items
+    if are_lines:
+        unfinished = unfinished.removesuffix(b"\r")
+        if count == 0 and b"\r" in unfinished:
+            raise file.refused(1, "the lines end in carriage returns alone", r"Pipe the file through tr '\r' '\n'.")
     if unfinished:
-        yield [unfinished.removesuffix(b"\r") if are_lines else unfinished]
+        yield [unfinished]

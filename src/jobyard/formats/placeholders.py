@@ -11,7 +11,7 @@ from jobyard.model.errors import Refused
 from jobyard.model.items import FIRST_COLUMN, ITEM, TASK
 from jobyard.model.templates import Field, Part, Template
 
-_BRACES = re.compile(rb"(?<!\$)(?:\{\{(?P<doubled>[^{}]*)\}\}|\{(?P<single>[^{}]*)\})")
+_BRACES = re.compile(rb"(?<!\$)(?<!\$\{)(?:\{\{(?P<doubled>[^{}]*)\}\}|\{(?P<single>[^{}]*)\})")
 _BUILT_IN = {"task": TASK, "item": ITEM}
 _PARTS: dict[str, Part] = {part: part for part in get_args(Part) if part}
 _AWK_STATEMENTS = ("print", "printf", "next", "nextfile", "exit", "getline", "break", "continue", "return")

@@ -58,7 +58,9 @@ def read_program(words: list[Option], given: Given, compiler: Compiler) -> Progr
         stdout=paths.get("stdout"),
         stderr=paths.get("stderr"),
         setup=compiler.shared_line(given["setup"]) if "setup" in given else b"",
-        **hooks,
+        pre=hooks.get("pre", b""),
+        post=hooks.get("post", b""),
+        cleanup=hooks.get("cleanup", b""),
     )
 
 

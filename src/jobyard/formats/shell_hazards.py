@@ -13,7 +13,6 @@ _DECLARATIONS = frozenset({"declare", "typeset", "local", "export", "readonly"})
 _COMPARISONS = frozenset({"-eq", "-ne", "-lt", "-le", "-gt", "-ge"})
 _NAMING_OPTIONS = {"printf": "-v", "test": "-v", "[": "-v", "[[": "-v", "wait": "-p"}
 _READ_OPTION_WITH_TEXT = r"-[a-z]*[dinNptu]"
-MARK = "[^\0-\xff]"  # a placeholder, in a line decoded as Latin-1
 
 
 class Hazard(JobyardError):
@@ -53,9 +52,6 @@ def command_of(words: Sequence[Word]) -> Sequence[Word]:
 def check_command(words: Sequence[Word]) -> None:
     if not any(word.carries_value for word in words):
         return
-    for word in words:
-        if re.match(rf"\w*\[.*{MARK}.*\]\+?=", word.text, re.DOTALL):
-            raise arithmetic("an array's subscript")
     _check_scripts(words)
     if command := command_of(words):
         _check_builtin(command[0].text, command[1:])

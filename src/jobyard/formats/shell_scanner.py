@@ -8,7 +8,7 @@ import re
 
 from msgspec import Struct, structs
 
-from jobyard.formats.shell_hazards import MARK, Hazard, Word, arithmetic, check_command, command_of, variable_name
+from jobyard.formats.shell_hazards import Hazard, Word, arithmetic, check_command, command_of, variable_name
 from jobyard.model.templates import Quoting
 
 
@@ -24,8 +24,10 @@ _ANSI_C = Place(b"'\"${%s}\"$'", "single")
 _DOUBLE = Place(b"${%s}", "double")
 _PROSE = Place(b"${%s}", "")  # a here-document or a comment
 
+_MARK = "[^\0-\xff]"
 _WORD_ENDS = " \t\n;&|()<>"
 _REDIRECTION = re.compile(r"[0-9]*(<<<|<<-?|[<>]&|&>>?|>[>|]|<>|[<>](?!\())")
+_ASSIGNED_ELEMENT = re.compile(r"[A-Za-z0-9_]*\[(?=(?:[^][\n]|\[[^][]*\])*\]\+?=)")
 _PARAMETER = re.compile(r"[#!]?(?:[A-Za-z0-9_]+|[-@*#?$!])?")
 
 
@@ -50,7 +52,7 @@ class Scanner:
                 pass
             elif char == "#":
                 self._comment()
-            elif char not in _WORD_ENDS and not _REDIRECTION.match(self._text, self._at) or self._at_substitution():
+            elif self._at_word():
                 words.append(self._word())
                 if words[-1].text in ("case", "esac") and len(command_of(words)) == 1:
                     open_cases += 1 if words[-1].text == "case" else -1
@@ -75,7 +77,9 @@ class Scanner:
 
     def _word(self) -> Word:
         values = self._values
-        text = ""
+        if text := self._match(_ASSIGNED_ELEMENT):  # whose subscript may hold spaces
+            self._arithmetic("an array's subscript", "[]")
+            text += "]"
         while char := self._peek():
             if self._at_substitution():
                 self._at += 2
@@ -156,14 +160,14 @@ class Scanner:
         """Bash takes one layer of backslashes off the text between them, and then reads it afresh."""
         text = self._match(re.compile(r"(?:[^`\\]|\\.)*", re.DOTALL))
         self._take("`")
-        if re.search(rf"\\{MARK}", text):
+        if re.search(rf"\\{_MARK}", text):
             raise Hazard("a placeholder follows a backslash between backticks", "Use $(...) in place of the backticks.")
         inner = Scanner(re.sub(r'\\([$`\\"])' if place is _DOUBLE else r"\\([$`\\])", r"\1", text), self._places)
         inner.commands()
         self._values += inner._values
 
     def _comment(self) -> None:
-        self._places |= dict.fromkeys(re.findall(MARK, self._match(re.compile(".*"))), _PROSE)
+        self._places |= dict.fromkeys(re.findall(_MARK, self._match(re.compile(".*"))), _PROSE)
 
     def _redirection(self, operator: str) -> None:
         self._match(re.compile("[ \t]*"))
@@ -189,11 +193,14 @@ class Scanner:
                 inner = Scanner(body, self._places)
                 inner._until(None, _PROSE)
                 self._values += inner._values
-            elif re.search(MARK, body):
+            elif re.search(_MARK, body):
                 raise Hazard(
                     "nothing is expanded in a here-document whose delimiter is quoted, so a value cannot get into it",
-                    f"Write <<{delimiter} without quotes, or pass the value as an argument or with --env NAME={{item}}.",
+                    f"Write <<{delimiter} without quotes, or pass the value with --env NAME={{item}}.",
                 )
+
+    def _at_word(self) -> bool:
+        return self._at_substitution() or not (self._peek() in _WORD_ENDS or _REDIRECTION.match(self._text, self._at))
 
     def _at_substitution(self) -> bool:
         return self._text.startswith(("<(", ">("), self._at)

@@ -1,7 +1,6 @@
 """Telling which name a user meant."""
 
 from collections.abc import Iterable
-from os.path import commonprefix
 
 
 def fold(name: str) -> str:
@@ -20,9 +19,11 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 def is_slip(word: str, name: str) -> bool:
     """Whether one slip of the fingers turns a name into this word. Strict, as the word may well be meant."""
     word, name = (fold(text).replace("_", "") for text in (word, name))
+    if abs(len(word) - len(name)) > 1:
+        return False
     if max(len(word), len(name)) < 3:  # any two short words are alike
         return sorted(word) == sorted(name)
-    shared = len(commonprefix([word, name]))
-    word, name = word[shared:], name[shared:]
+    while word and word[0] == name[:1]:
+        word, name = word[1:], name[1:]
     swapped = word[1::-1] + word[2:]
     return name in (word[1:], swapped) or name[1:] in (word, word[1:])

@@ -15,6 +15,7 @@ from jobyard.model.spec import Program
 from jobyard.model.templates import Field, Template, fill
 
 _DISCARDED = os.fsencode(os.devnull)
+_SAMPLE = 1000  # of an array too large to compare: enough files to name the commonest mistakes
 _NUMBER = b"\0"  # in a pattern, the task's number; no path holds this byte
 _Pattern = list[bytes]  # how all of a stream's paths end, from the back: runs of digits, and other bytes singly
 
@@ -24,20 +25,18 @@ class _Stream:
 
     def __init__(self, path: Template, cwd: Template, base: bytes) -> None:
         self._path, self._cwd, self._base = path, cwd, base
-        self._constant = None
-        if is_constant(path) and (is_constant(cwd) or os.path.isabs(fill(path, []))):
+        if is_constant(path) and os.path.isabs(fill(path, [])):
+            self._cwd = ()
+        self._constant: bytes | None = None
+        if is_constant(self._cwd + path):
             # Following links costs system calls, which one path can afford and a million cannot.
-            self._constant = os.path.realpath(
-                os.path.join(base, fill(cwd, []) if is_constant(cwd) else b"", fill(path, []))
-            )
+            self._constant = os.path.realpath(self._joined([]))
 
     def discards(self) -> bool:
         return self._constant == _DISCARDED
 
     def path(self, values: Row) -> bytes:
-        return self._constant or os.path.normpath(
-            os.path.join(self._base, fill(self._cwd, values), fill(self._path, values))
-        )
+        return self._constant or os.path.normpath(self._joined(values))
 
     def pattern(self, numbers: tuple[int, ...]) -> _Pattern:
         """`numbers` are the values that hold the task's number. Nothing is known of what precedes any other."""
@@ -47,9 +46,14 @@ class _Stream:
             path = os.path.join(self._base, cwd, path) if whole else b"%s/%s" % (cwd, path)
         if not whole and b".." in path:
             return []
-        # An unknown value may end in digits, dots or a slash, which would change how those after it are read.
-        ending = os.path.normpath(path) if whole else os.path.normpath(b"x" + path)[1:].lstrip(b"./0123456789\0")
+        if whole:
+            ending = os.path.normpath(path)
+        else:  # the unknown value may run on into digits, or leave a dot to be a folder of its own
+            ending = re.sub(rb"^(?:[0-9\0]+|\.(?![^/]))", b"", os.path.normpath(b"x" + path)[1:])
         return re.findall(rb"(?s)[0-9\0]+|.", self._constant or ending)[::-1]
+
+    def _joined(self, values: Row) -> bytes:
+        return os.path.join(self._base, fill(self._cwd, values), fill(self._path, values))
 
 
 def check_streams(program: Program, source: Source, directory: bytes) -> None:
@@ -59,9 +63,10 @@ def check_streams(program: Program, source: Source, directory: bytes) -> None:
     if source.path:
         streams["input list"] = _Stream((source.path,), (), base)
     streams = {label: stream for label, stream in streams.items() if not stream.discards()}
-    outputs = {label: streams.pop(label) for label in ("--stdout", "--stderr") if label in streams}
-    if source.items.count == 1 or not _plainly_distinct(outputs, streams, source):
-        _compare_all(outputs, streams, source)
+    outputs = {label: stream for label, stream in streams.items() if label in ("--stdout", "--stderr")}
+    inputs = {label: stream for label, stream in streams.items() if label not in outputs}
+    if not _plainly_distinct(outputs, inputs, source):
+        _compare_all(outputs, inputs, source)
 
 
 def _plainly_distinct(outputs: Mapping[str, _Stream], inputs: Mapping[str, _Stream], source: Source) -> bool:
@@ -121,7 +126,7 @@ def _compare_all(outputs: Mapping[str, _Stream], inputs: Mapping[str, _Stream], 
                     f"the same file, {excerpt(path)}.",
                     cure=f"Put {{task}} in its name, or leave {label} out and let Jobyard keep the output.",
                 )
-            if is_too_large and len(writers) > 1000:  # enough to have named the commonest mistakes
+            if is_too_large and len(writers) > _SAMPLE:
                 raise Refused(
                     cause=f"{label}: there are too many tasks to check that each writes a file of its own.",
                     cure="End the file's name with the task's number and a fixed suffix, as in logs/run-{task}.out.",

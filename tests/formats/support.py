@@ -1,0 +1,35 @@
+"""Short ways to ask what a submission would run."""
+
+import pytest
+
+from jobyard.formats.source import Source
+from jobyard.formats.submission import build
+from jobyard.model.errors import Refused
+from jobyard.model.templates import fill
+
+
+def step_of(*command, **options):
+    return build(command or ["true"], options).spec.steps[0]
+
+
+def tasks_of(*command, **options):
+    """The step's program, and each task's values."""
+    submission = build(command or ["true"], options)
+    step = submission.spec.steps[0]
+    return step.program, list(Source(step.items, submission.pages).tasks())
+
+
+def names_of(*command, **options):
+    return [values[0].decode() for values in tasks_of(*command, **options)[1]]
+
+
+def arguments_of(*arguments, **options):
+    """What each task's program is given."""
+    program, tasks = tasks_of("echo", *arguments, **options)
+    return [[fill(word, values) for word in program.argv[1:]] for values in tasks]
+
+
+def refusal(*command, **options):
+    with pytest.raises(Refused) as refused:
+        build(command or ["true"], options)
+    return str(refused.value)
