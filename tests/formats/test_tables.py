@@ -20,7 +20,7 @@ SAVED_FORMS = {
     "declared": b"sep=|\nsample|fastq\nS1|a.fq\n007|b c.fq\n",
     "quoted": b'"sample","fastq","two\nlines"\n"S1","a.fq","say ""x,\ny"""\n"007","b c.fq",""\n',
     "untidy header": b" Sample ,FASTQ ,,\n\nS1,a.fq,,\n,,,\n007,b c.fq\n",
-    "spaced": b'sample, fastq, note\nS1, a.fq, "x, y"\n007, b c.fq, z\n',
+    "spaced": b'sample, fastq, note\nS1, a.fq, "x, y"\n007, b c.fq,"z"\n',
     "title": b'Run 12 on the 5" plate\n\nsample;fastq\nS1;a.fq\n007;b c.fq\n',
     "padded title": b"Sample,\n,\nsample,fastq\nS1,a.fq\n007,b c.fq\n",
     "comments": b"# sample, fastq\nsample,fastq\nS1,a.fq\n# second lane\n007,b c.fq\n",

@@ -39,19 +39,18 @@ def find_layout(file: Input, lines: Sequence[str], mentioned: Collection[str]) -
         filled = [at for at in split if "".join(split[at]).strip() and not (declared and at == 0)]
         for rank, at in enumerate(filled):
             below = [split[later] for later in filled[rank + 1 :]]
-            layout = Layout(at, delimiter, _is_spaced([split[at], *below]))
-            candidates.append((_weigh(split[at], at, below, wanted), layout))
+            candidates.append((_weigh(split[at], at, below, wanted), at, delimiter))
     if not candidates:
         return None
-    best, layout = max(candidates, key=lambda candidate: candidate[0])
-    rivals = [rival.delimiter for evidence, rival in candidates if evidence == best and best.heads_columns]
-    if len(rivals) > 1 and layout.delimiter != "\t":
+    best, header, delimiter = max(candidates, key=lambda candidate: candidate[0])
+    rivals = [rival for evidence, _, rival in candidates if evidence == best and best.heads_columns]
+    if len(rivals) > 1 and delimiter != "\t":
         raise file.refused(
-            layout.header + 1,
+            header + 1,
             f"either {rivals[0]!r} or {rivals[1]!r} could part the columns",
             f"Say which in a new first line, such as sep={rivals[-1]}",
         )
-    return layout
+    return Layout(header, delimiter, _is_spaced(lines[header:], delimiter))
 
 
 def column_names(header: Sequence[str]) -> list[str]:
@@ -79,6 +78,7 @@ def _weigh(cells: list[str], at: int, below: list[list[str]], wanted: set[str]) 
     )
 
 
-def _is_spaced(rows: list[list[str]]) -> bool:
-    width = len(rows[0])  # a row of another width may have been split within quotes, as these follow a space
-    return width > 1 and all(cell.startswith(" ") for row in rows if len(row) == width for cell in row[1:] if cell)
+def _is_spaced(lines: Sequence[str], delimiter: str) -> bool:
+    """Whether each cell after the first starts with a space, quoted and empty ones aside."""
+    rows = [re.sub(r'"[^"]*"', "", line).rstrip("\r\n").split(delimiter) for line in lines]
+    return any(rows[0][1:]) and all(cell.startswith(" ") for row in rows for cell in row[1:] if cell)

@@ -74,6 +74,6 @@ def _job_name(program: Option, given: Given) -> Text:
         return Text(name)
     path = program.raw()
     if is_on(given, "shell"):
-        words = (word.strip(b"\"'();") for word in path.split())
+        words = (word.strip(b"\"'") for word in path.translate(bytes.maketrans(b";&|<>()", b" " * 7)).split())
         path = next((word for word in words if word.strip(b"{!") and b"=" not in word), b"bash")
     return Text.of((os.path.basename(path) or path)[:MAX_NAME_BYTES])
