@@ -1,0 +1,56 @@
+# Every target makes the environment that it needs from $(PYTHON) alone, at the versions in requirements.lock.
+
+PYTHON ?= python3
+JOBS ?= 3
+
+# Without bytecode on disk, every start of Jobyard compiles it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+# An editable install with the tools, and a regular one, as users have it.
+DEV := .venv
+REGULAR := build/venv
+LOCKED := -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: demo test lint bench soak lock
+
+demo: $(REGULAR)/.installed
+	PATH="$(CURDIR)/$(REGULAR)/bin:$$PATH" bash examples/compress.sh
+
+test: lint
+	$(DEV)/bin/python -m pytest --numprocesses $(JOBS) $(ARGS)
+
+lint: $(DEV)/.installed
+	$(DEV)/bin/ruff check
+	$(DEV)/bin/ruff format --check
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+# make bench [ONLY=name] [ROUNDS=n] [SCALE=0.1] [PUBLISH=1]
+bench: $(REGULAR)/.installed
+	-$(REGULAR)/bin/python $(LOCKED) hyperqueue
+	$(REGULAR)/bin/python -m bench $(ONLY) $(ROUNDS:%=--rounds %) $(SCALE:%=--scale %) $(if $(PUBLISH),--publish)
+
+soak: $(DEV)/.installed
+	$(DEV)/bin/python -m tests.simulator.soak $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/python -m pip install --quiet --disable-pip-version-check '.[dev,peers]'
+	echo '# Written by `make lock`.' > build/lock/pins
+	build/lock/bin/python -m pip freeze --exclude jobyard >> build/lock/pins
+	mv build/lock/pins requirements.lock
+
+# The build backend comes first and is then used in place, so that it is pinned too.
+$(DEV)/.backend $(REGULAR)/.backend: requirements.lock
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(LOCKED) hatchling editables
+	touch $@
+
+$(DEV)/.installed: $(DEV)/.backend pyproject.toml
+	$(DEV)/bin/python $(LOCKED) --no-build-isolation --editable '.[dev]'
+	touch $@
+
+$(REGULAR)/.installed: $(REGULAR)/.backend pyproject.toml $(shell find src -name __pycache__ -prune -o -print)
+	$(REGULAR)/bin/python $(LOCKED) --no-build-isolation --compile .
+	touch $@
