@@ -1,0 +1,236 @@
+"""One seed's run: random users and faults for a while, then calm, in which all work must finish."""
+
+from jobyard.core.events import HostSteered, LeaseSet
+from jobyard.model.spec import Ladder
+from tests.simulator.server import Request
+from tests.simulator.witness import require
+from tests.simulator.work import Work
+from tests.simulator.world import GIB, World
+
+LEASE = 4
+STORM_SECONDS = 12
+CALM_SECONDS = 3000  # enough for ten back-offs, and for the longest probation
+
+# Each is given to a few jobs. The first host can meet them all.
+POLICIES = {
+    "retries": [1, 2],
+    "no_rerun": [True],
+    "cpus": [500, 2000],
+    "gpus": [500, 1000, 2000],
+    "mem": [Ladder(GIB, 4 * GIB), Ladder(3 * GIB, 3 * GIB)],
+    "time": [Ladder(0.5, 8), Ladder(1, 1)],
+    "resource": [(("licence", 1),)],
+    "where": ["site == 'lab'", "cpus >= 2"],
+    "queue": ["night"],
+    "priority": [-1, 1, 2],
+    "max_running": [1, 2],
+    "max_failures": [1, 3],
+    "checkpoint_at": [0.7],
+    "requeue_on": [frozenset({"99"})],
+    "hold_on": [frozenset({"42"}), frozenset({"memory", "SIGSEGV"})],
+}
+
+
+def run(seed):
+    chaos = Chaos(seed)
+    try:
+        chaos.storm()
+        chaos.calm()
+    finally:
+        chaos.world.server.store.close()
+    return chaos
+
+
+class Chaos:
+    def __init__(self, seed):
+        world = self.world = World(seed, LEASE)
+        random = self.random = world.random
+        self.jobs = []
+        lab = {"gpu_ids": ("0", "1"), "named": (("licence", 1),), "labels": (("site", "lab"),)}
+        for number in range(random.randint(1, 4)):
+            offer = lab if number == 0 or random.random() < 0.3 else {}
+            cpus, mem = (random.randint(2, 3), 8 * GIB) if number == 0 else (random.randint(1, 3), 3 * GIB)
+            world.add_workers(1, cpus=cpus, mem=mem, watched=random.random() < 0.25, **offer)
+        self.hosts = list(world.hosts.values())
+        world.network.late, world.network.lateness = random.choice([(0, 0), (0.05, 0.3), (0.01, 2 * LEASE)])
+        world.network.repeats = random.choice([0, 0.1])
+        world.server.commit_seconds = random.choice([0.001, 0.01, 0.2])
+
+    def storm(self):
+        # Each seed has only some of the faults, so that one kind does not always hide another.
+        faults = self.random.sample(FAULTS, self.random.randint(1, 6))
+        submit(self)
+        end = self.world.now + STORM_SECONDS
+        while self.world.now < end:
+            self.world.advance(self.random.expovariate(2))
+            self.random.choice(faults if self.random.random() < 0.55 else DEEDS)(self)
+
+    def calm(self):
+        world = self.world
+        world.network.late = world.network.repeats = 0
+        world.server.next_commit, world.server.commit_seconds = None, 0.001
+        world.advance(3 * LEASE)  # every fault has run its course
+        self.revive_server()
+        for host in self.hosts:
+            world.steer_host("resume", host.name) if host.name in world.server.core.yard.hosts else None
+        self._keep_workers_up()
+        world.run_until_idle(CALM_SECONDS)
+        for job in self.submitted():
+            job.steer("alter", hold_on=frozenset())
+            job.steer("release")
+        world.run_until_idle(CALM_SECONDS)
+        for job in self.submitted():
+            ended = sum(job.counts.get(state, 0) for state in ("succeeded", "failed", "cancelled"))
+            require(ended == job.size, "work finishes once faults stop", job.id, job.counts)
+            require(job.notice_step is None or job.notices or self._notice_was_lost(job), "a notice is sent", job.id)
+
+    def submitted(self):
+        return [job for job in self.jobs if job.id]
+
+    def revive_server(self):
+        if not self.world.server.up:
+            self.world.server.start()
+
+    def later(self, action, *arguments):
+        """Soon, or about when a lease ends, or well past that."""
+        low, high = self.random.choice([(0, 0.5), (0.8 * LEASE, 1.4 * LEASE), (0, 2.5 * LEASE)])
+        self.world.clock.after(self.random.uniform(low, high), action, *arguments)
+
+    def some_host(self):
+        return self.random.choice(self.hosts)
+
+    def revive(self, host):
+        if not host.worker.alive:
+            host.start_worker(sweeps=self.random.random() < 0.7)
+
+    def _keep_workers_up(self):
+        for host in self.hosts:
+            self.revive(host)
+        self.world.clock.after(LEASE, self._keep_workers_up)
+
+    def _notice_was_lost(self, job):
+        return self.world.witness.standings[job.notice_step, 0].state == "failed"
+
+
+# What users do.
+
+
+def submit(chaos):
+    random = chaos.random
+    policy = {name: random.choice(values) for name, values in POLICIES.items() if random.random() < 0.17}
+    size, longest = random.choice([(1, 8), (4, 6), (8, 1.5), (30, 0.02)])
+    bad_endings = random.choice([[], [], [1], [1, -11, 42, 99, "start"]])
+    job = chaos.world.draft(
+        size,
+        hold=random.random() < 0.05,
+        notice=Work(0.1) if random.random() < 0.15 else None,
+        seconds=lambda _: 2 if random.random() < 0.02 else random.uniform(0, longest),
+        ends=lambda _: random.choice(bad_endings) if bad_endings and random.random() < 0.4 else 0,
+        uses_mem=random.choice([0, 0, 3 * GIB, 5 * GIB]),
+        saves=random.random() < 0.8,
+        stops_in=random.choice([0.01, 1.5]),
+        start=chaos.world.now + 1 if random.random() < 0.1 else 0,
+        wait_for_hosts=True,
+        **policy,
+    )
+    chaos.jobs.append(job)
+    chaos.world.server.request(job.submission)
+
+
+def steer(chaos):
+    random = chaos.random
+    for job in random.sample(chaos.submitted(), min(1, len(chaos.submitted()))):
+        first = random.randrange(job.size)
+        tasks = random.choice([None, range(first, random.randint(first + 1, job.size))])
+        action = random.choice(["cancel", "hold", "release", "requeue", "retry", "retry", "alter", "alter"])
+        amended = {}
+        if action == "alter":
+            name = random.choice(list(POLICIES))
+            amended[name] = random.choice([*POLICIES[name], False] if name == "no_rerun" else POLICIES[name])
+        chaos.world.server.request(job.steering(action, tasks, **amended))
+
+
+def steer_host(chaos):
+    event = HostSteered(chaos.random.choice(["drain", "evict", "resume", "resume"]), chaos.some_host().name)
+    chaos.world.server.request(Request(lambda store: event))
+
+
+DEEDS = [submit, submit, submit, steer, steer, steer, steer, steer_host]
+
+
+# What goes wrong.
+
+
+def crash_server(chaos):
+    chaos.world.server.crash()
+    chaos.later(chaos.revive_server)
+
+
+def spoil_commit(chaos):
+    chaos.world.server.next_commit = chaos.random.choice(["fails", "crash before", "crash after"])
+    chaos.later(chaos.revive_server)
+
+
+def stall_server(chaos):
+    chaos.world.server.stall(chaos.random.uniform(0, 2 * LEASE))
+
+
+def change_lease(chaos):
+    server = chaos.world.server
+    event = LeaseSet(chaos.random.choice([LEASE / 4, LEASE]))
+    server.lease = event.seconds
+    server.request(Request(lambda store: event))
+    cut_connection(chaos)
+
+
+def kill_worker(chaos):
+    host = chaos.some_host()
+    if host.worker.alive:
+        host.worker.die()
+        chaos.later(chaos.revive, host)
+
+
+def end_worker(chaos):
+    host = chaos.some_host()
+    if host.worker.alive and not host.frozen:
+        host.worker.agent.begin_leaving()
+        chaos.later(chaos.revive, host)
+
+
+def kill_launcher(chaos):
+    worker = chaos.some_host().worker
+    if worker.alive and worker.launchers:
+        worker.kill_launcher(chaos.random.choice(list(worker.launchers)))
+
+
+def cut_connection(chaos):
+    if connection := chaos.some_host().worker.connection:
+        connection.cut(*(chaos.random.choice([0, 0.1, 2 * LEASE]) for _ in range(2)))
+
+
+def partition(chaos):
+    name = chaos.some_host().name
+    chaos.world.network.partition(name, chaos.random.choice([("up", "down"), ("up",), ("down",)]))
+    chaos.later(chaos.world.network.heal, name)
+
+
+def freeze_host(chaos):
+    host = chaos.some_host()
+    host.freeze()
+    chaos.later(host.freeze, False)
+
+
+def impair_host(chaos):
+    host = chaos.some_host()
+    trait, bad, good = chaos.random.choice(
+        [*(("fault", ending, None) for ending in (1, "start", "host")), ("slowness", 5, 1), ("can_fork", False, True)]
+    )
+    setattr(host, trait, bad)
+    chaos.later(setattr, host, trait, good)
+
+
+FAULTS = [
+    *(crash_server, spoil_commit, stall_server, change_lease),
+    *(kill_worker, end_worker, kill_launcher, freeze_host, impair_host),
+    *(cut_connection, partition, partition),
+]

@@ -1,0 +1,192 @@
+"""Behaves as `jobyard.worker.launcher` does, with make-believe processes."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+from jobyard.model.orders import Allocate, Fetch, Fetched, Lease, Recall, Report, Run
+from jobyard.model.ranges import Ranges
+from jobyard.model.records import Chunk, Record
+from jobyard.worker.launcher import REPORT_SECONDS
+from tests.simulator.clock import Alarm
+from tests.simulator.work import Execution
+
+SPAWN_SECONDS = 0.0007
+
+
+@dataclass(eq=False)
+class _Batch:
+    order: Run
+    unstarted: Ranges
+    deadline: float
+
+    def blank_report(self):
+        return Report(self.order.allocation, self.order.batch, self.order.step, self.order.number)
+
+
+class Launcher:
+    def __init__(self, worker):
+        self._worker, self._host, self._world = worker, worker.host, worker.world
+        self._clock = self._world.clock
+        self._alarm = Alarm(self._clock, self._host.after, self.attend)
+        self.alive = True
+        self._lease = 0
+        self._allocate = None
+        self._queue = deque()
+        self._streak = 0
+        self._batch = self._report = None
+        self._report_due = math.inf
+        self._unreported = []
+        # Of the attempt that is being run:
+        self._execution = None
+        self._fetching = False
+        self._ends_at, self._ending = 0, 0  # an age, and how it will end then
+        self._seen = 0
+
+    def obey(self, message):
+        self._count_age()
+        match message:
+            case Run():
+                self._queue.append(_Batch(message, message.tasks.copy(), self._clock.now + message.patience))
+            case Recall():
+                self._recall(message)
+            case Lease():
+                self._lease = message.until
+            case Allocate():
+                self._allocate = message
+            case Fetched() if self._fetching and message.fetch.batch == self._batch.order.batch:
+                assert message.chunk, f"the checkpoint of {self._execution} is gone"
+                self._execution.head_start = float(message.chunk.data)
+                self._spawn()
+        self.attend()
+
+    def die(self):
+        self.alive = False
+        if self._execution:
+            self._unreported.append(self._execution)
+            self._world.witness.ended(self._execution, "lost")
+        for execution in self._unreported:
+            execution.forsaken = True
+
+    def attend(self):
+        """Do all that is due."""
+        if not self.alive:
+            return
+        self._count_age()
+        now = self._clock.now
+        if not self._host.frozen:
+            if self._execution and not self._fetching and self._execution.age >= self._ends_at:
+                self._conclude()
+            for batch in self._batches():
+                if now >= batch.deadline:
+                    self._give_back(batch, batch.unstarted.copy())
+            if now >= self._report_due:
+                self._send_report()
+            self._start_next()
+        due = [self._report_due, *(batch.deadline for batch in self._batches() if batch.unstarted)]
+        if (execution := self._execution) and not self._fetching:
+            may_run = self._lease > now or not execution.order.rerunnable
+            self._world.witness.set_active(execution, may_run and not self._host.frozen)
+            if execution.active:
+                due += [now + self._ends_at - execution.age, self._lease if self._lease > now else math.inf]
+        self._alarm.set(min(due))
+
+    def _batches(self):
+        return [self._batch, *self._queue] if self._batch else list(self._queue)
+
+    def _count_age(self):
+        if self._execution and self._execution.active:
+            self._execution.age += self._clock.now - self._seen
+        self._seen = self._clock.now
+
+    def _start_next(self):
+        leased = self._lease > self._clock.now
+        if self._execution:
+            return
+        if self._batch and not (self._batch.unstarted and leased):
+            self._report.returned, self._report.last = self._batch.unstarted or None, True
+            self._send_report()
+            self._batch = None
+        if not self._batch and self._queue and leased:
+            self._batch = self._queue.popleft()
+            self._report = self._batch.blank_report()
+        if self._batch:
+            self._begin(self._batch.order, self._batch.unstarted.bounds[0])
+
+    def _begin(self, order, position):
+        self._batch.unstarted.remove(Ranges.of([position]))
+        allocation, variables = self._allocate.allocation, self._allocate.variables
+        self._execution = Execution(self._worker, allocation, order, position, self._clock.now, variables)
+        self._world.witness.began(self._execution)
+        if order.checkpoint and order.limits.checkpoint_at is not None:
+            self._fetching = True
+            self._worker.from_launcher(allocation.id, Fetch(allocation.id, order.batch, -1))
+        else:
+            self._spawn()
+
+    def _spawn(self):
+        execution, work = self._execution, self._work()
+        limits, (seconds, ending) = execution.order.limits, work.plan(execution)
+        if self._host.fault is not None:
+            seconds, ending = 0, self._host.fault
+        seconds = 0 if isinstance(ending, str) else max(seconds - execution.head_start, 0) * self._host.slowness
+        endings = [(seconds, ending), (limits.checkpoint_at, "checkpointed"), (limits.time, "time")]
+        if limits.mem and work.uses_mem > limits.mem:
+            endings.append((seconds / 2, "memory"))
+        age, self._ending = min((each for each in endings if each[0] is not None), key=lambda each: each[0])
+        self._fetching, self._ends_at = False, age + SPAWN_SECONDS
+
+    def _work(self):
+        return self._world.work[self._execution.order.step]
+
+    def _recall(self, recall):
+        for batch in self._batches():
+            if batch.order.batch == recall.batch:
+                self._give_back(batch, recall.tasks & batch.unstarted)
+        execution = self._execution
+        if execution and recall.stop and execution.order.batch == recall.batch and execution.position in recall.tasks:
+            at_once = recall.stop == "lost" or self._fetching
+            ends_at = execution.age + (0 if at_once else min(self._work().stops_in, execution.order.limits.grace))
+            self._ends_at = ends_at if self._fetching else min(self._ends_at, ends_at)
+            self._fetching, self._ending = False, "lost" if self._ending == "lost" else recall.stop
+
+    def _conclude(self):
+        execution, ending = self._execution, self._ending
+        record = Record(execution.position, execution.started, wall=execution.age)
+        if isinstance(ending, str):
+            record.trouble, record.error = ending, f"simulated trouble: {ending}"
+        else:
+            record.exit_code, record.signal = (ending, None) if ending >= 0 else (None, -ending)
+        keeps = execution.order.limits.checkpoint_at is not None and ending in ("checkpointed", "preempted")
+        if keeps and self._work().saves and execution.age:
+            progress = b"%f" % (execution.head_start + execution.age / self._host.slowness)
+            self._report.chunks.append(Chunk(execution.position, 0, "checkpoint", progress))
+            record.checkpointed = True
+        self._execution, self._ending = None, 0
+        self._world.witness.ended(execution, ending)
+        self._unreported.append(execution)
+        self._report.records.append(record)
+        self._report_due = min(self._report_due, self._clock.now + REPORT_SECONDS)
+        self._streak = self._streak + 1 if ending != 0 else 0
+        if ending == "host" or 0 < execution.order.tolerance <= self._streak:
+            for batch in self._batches():
+                batch.deadline = 0
+
+    def _give_back(self, batch, tasks):
+        if not tasks:
+            return
+        batch.unstarted.remove(tasks)
+        if batch is self._batch:
+            self._report.returned = tasks
+            self._send_report()
+            return
+        if not batch.unstarted:
+            self._queue.remove(batch)
+        report = batch.blank_report()
+        report.returned, report.last = tasks, not batch.unstarted
+        self._worker.from_launcher(report.allocation, report)
+
+    def _send_report(self):
+        report, self._report = self._report, self._batch.blank_report()
+        self._report_due, self._unreported = math.inf, []
+        self._worker.from_launcher(report.allocation, report)

@@ -1,0 +1,172 @@
+"""Holds the promises against what really ran and what was committed. It trusts none of the core's own books."""
+
+from collections import Counter, defaultdict
+
+from jobyard.core.events import Arrived, Heard, Steered
+from jobyard.model import stored
+from jobyard.model.changes import Accounted, JobAdded, WorkerRemoved
+from jobyard.model.tasks import UNFINISHED
+
+
+class BrokenPromise(AssertionError):
+    pass
+
+
+def require(condition, promise, *evidence):
+    if not condition:
+        raise BrokenPromise(f"{promise}: {', '.join(map(str, evidence))}")
+
+
+def overdrawn(offer, allocations):
+    """The resources of which these allocations hold more than there is."""
+    left = Counter({"cpus": offer.cpus, "mem": offer.mem, **dict(offer.named), **dict.fromkeys(offer.gpu_ids, 1000)})
+    for allocation in allocations:
+        held = allocation.resources
+        left.subtract({"cpus": held.cpus, "mem": held.mem, **dict(held.named)})
+        left.subtract(dict.fromkeys(allocation.gpu_ids, min(held.gpus, 1000)))
+    return [name for name, amount in left.items() if amount < 0]
+
+
+class Witness:
+    def __init__(self, clock, workers):
+        self._clock, self._workers = clock, workers
+        self.executions = defaultdict(list)  # by task: a step and a position
+        self.standings = {}  # by task, as committed
+        self.busy_tasks = 0  # waiting or running
+        self._policies = defaultdict(list)  # all that each step has had
+        self._active = {}
+        self._invitations = Counter()  # the times that a user has asked for a task to run again
+        self._heard = {}  # when the server last heard from each worker
+        self._leases = {}
+        self._server_started = 0
+
+    # What happens on the hosts.
+
+    def began(self, execution):
+        past = self.executions[execution.task]
+        require(all(each.number != execution.number for each in past), "an attempt runs once", execution, past)
+        last = max(past, key=lambda each: each.number, default=None)
+        if last and last.number < execution.number and not self._may_follow(last):
+            require(self._invitations[execution.task], "nothing runs again unasked", last, execution)
+            self._invitations[execution.task] -= 1
+        past.append(execution)
+
+    def set_active(self, execution, active):
+        if active and not execution.active:
+            self._check_company(execution)
+            self._active[execution] = None
+        elif not active:
+            self._active.pop(execution, None)
+        execution.active = active
+
+    def ended(self, execution, ending):
+        self.set_active(execution, False)
+        execution.ending = ending
+
+    def forsake(self, worker):
+        for task, executions in self.executions.items():
+            for execution in executions:
+                if execution.worker is worker and self.standings[task].history.attempts < execution.number:
+                    execution.forsaken = True
+
+    def _may_follow(self, last):
+        """Whether the step's policy lets another attempt follow this one."""
+        policies = self._policies[last.order.step]
+        if last.forsaken or last.ending in (None, "lost", "preempted"):
+            if last.order.rerunnable:
+                return True
+            if last.ending in (None, "lost", "preempted"):
+                return any(policy.requeue_on & {"lost", "preempted"} for policy in policies)
+        if last.ending in (0, "cancelled"):
+            return False
+        if last.ending in ("host", "start", "checkpointed", "memory", "time"):
+            return True
+        return any(policy.retries or policy.requeue_on for policy in policies)
+
+    def _check_company(self, execution):
+        # A `--no-rerun` task is not paused with its lease, so the user who releases it takes the risk.
+        others = [each for each in self._active if each.order.rerunnable or not each.forsaken]
+        twins = [each for each in others if each.task == execution.task]
+        require(not twins, "no two attempts of a task run at once", execution, twins)
+        limits = [policy.max_running for policy in self._policies[execution.order.step]]
+        if None not in limits and (execution.order.rerunnable or not execution.forsaken):
+            siblings = [each for each in others if each.order.step == execution.order.step]
+            require(len(siblings) < max(limits), "--max-running holds", execution, siblings)
+        here = [each.allocation for each in (*self._active, execution) if each.worker is execution.worker]
+        require(not overdrawn(execution.worker.host.offer, here), "no host runs more than it offers", here)
+
+    # What happens in the server.
+
+    def server_started(self):
+        self._server_started = self._clock.now
+
+    def handled(self, event, outcome):
+        if isinstance(event, Heard | Arrived):
+            id = event.worker if isinstance(event, Heard) else event.hello.worker
+            self._heard[id] = self._clock.now
+        for change in outcome.changes:
+            if isinstance(change, stored.Worker):
+                self._leases[change.id] = change.lease
+            elif isinstance(change, WorkerRemoved):
+                self._check_removal(self._workers[change.id])
+
+    def committed(self, event, outcome):
+        action = event.action if isinstance(event, Steered) else None
+        if action in ("retry", "release", "requeue"):
+            self._invitations.update((step, task) for step, tasks in event.selection.items() for task in tasks)
+        for change in outcome.changes:
+            if isinstance(change, WorkerRemoved):
+                self.forsake(self._workers[change.id])
+        for change in outcome.changes:
+            match change:
+                case JobAdded(job, spec):
+                    for step, step_spec in zip(job.steps, spec.steps, strict=True):
+                        self._policies[step].append(step_spec.policy)
+                case stored.Step() if change.policy != self._policies[change.id][-1]:
+                    self._policies[change.id].append(change.policy)
+                case stored.Span(step, tasks, standing):
+                    for position in tasks:
+                        self._note_move((step, position), standing, reopens=action == "retry")
+                case Accounted():
+                    self._check_fencing(change)
+
+    def _check_removal(self, worker):
+        if worker.alive and not worker.agent.leaving:
+            silence = self._clock.now - max(self._heard[worker.id], self._server_started)
+            lease = self._leases[worker.id]
+            require(lease and silence >= lease, "a living worker gets a full lease", worker.id, silence, lease)
+
+    def _note_move(self, task, standing, reopens):
+        if before := self.standings.get(task):
+            may_move = before.state in UNFINISHED or (reopens and before.state != "succeeded")
+            require(may_move, "a task has one outcome", task, before, standing)
+            self.busy_tasks -= before.state in ("waiting", "running")
+        self.busy_tasks += standing.state in ("waiting", "running")
+        self.standings[task] = standing
+
+    def _check_fencing(self, accounted):
+        allocation = accounted.circumstances.allocation
+        for record in accounted.records:
+            if record.wall:  # or it was made up in a launcher's stead
+                ran = self.executions[allocation.step, record.position]
+                source = next(each for each in ran if each.started == record.started)
+                same = (source.number, source.allocation) == (accounted.number, allocation)
+                require(same, "a record decides only its own attempt", source, accounted.number, accounted.host)
+
+    def check_accounts(self, store):
+        """Call when all is quiet."""
+        for task, standing in self.standings.items():
+            attempts = store.archive.attempts_of(*task)
+            numbers = [attempt.number for attempt in attempts]
+            in_order = numbers == list(range(1, standing.history.attempts + 1))
+            require(in_order, "every attempt is accounted once", task, numbers, standing)
+            ran = {execution.number: execution for execution in self.executions[task]}
+            for number, execution in ran.items():
+                listed = number in numbers and attempts[number - 1].host == execution.host
+                require(listed, "every attempt is accounted once", execution, attempts)
+                known = attempts[number - 1].cause != "lost" or execution.ending == "lost" or execution.forsaken
+                require(known, "no record is lost", execution)
+            if standing.state == "succeeded":
+                require(ran[numbers[-1]].ending == 0, "only a success succeeds", ran)
+            [(_, kept)] = store.reader.spans(task[0], task[1], task[1] + 1)
+            require(kept == standing, "the store holds what was committed", task, kept, standing)

@@ -1,0 +1,50 @@
+"""What tasks do when they run, and the truth about each time that one did."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jobyard.model.orders import Allocation, Run
+
+
+@dataclass
+class Work:
+    """Stands for a step's command. `seconds` and `ends` may also be functions of the `Execution`."""
+
+    seconds: float | Callable = 1
+    ends: int | str | Callable = 0  # an exit code, minus a signal, or why it cannot start: "start" or "host"
+    uses_mem: int = 0
+    saves: bool = True  # at a checkpoint, how far it has come
+    stops_in: float = 0.01  # once it is signalled
+
+    def plan(self, execution):
+        return [each(execution) if callable(each) else each for each in (self.seconds, self.ends)]
+
+
+@dataclass(eq=False)
+class Execution:
+    worker: object
+    allocation: Allocation
+    order: Run
+    position: int
+    started: float
+    variables: dict
+    age: float = 0  # seconds for which it has really run
+    head_start: float = 0  # those that its checkpoint saves it
+    active: bool = False  # it has started, and is neither paused nor over
+    ending: int | str | None = None  # as `Work.ends`, or the cause for which it was stopped
+    forsaken: bool = False  # its launcher died, or the server gave its worker up, before its record was in
+
+    @property
+    def task(self):
+        return self.order.step, self.position
+
+    @property
+    def number(self):
+        return self.order.number
+
+    @property
+    def host(self):
+        return self.worker.host.name
+
+    def __repr__(self):
+        return f"attempt {self.number} of task {self.task} on {self.host} (ending: {self.ending})"
