@@ -12,3 +12,6 @@ MAX_SPELLED_OUT = 1_000_000  # tasks of `--array` or `--param` that a check may 
 MAX_AMOUNT = 1_000_000_000  # of anything counted
 MAX_SIZE = 1 << 60
 MAX_SECONDS = 3650 * 86400
+MAX_FILE_BYTES = 32 << 20  # of a job file
+MAX_YAML_DEPTH = 50
+MAX_YAML_REPEATS = 32 << 20  # bytes that a file's aliases stand for

@@ -1,0 +1,28 @@
+"""The one way from the steps that a reader found in a file to a submission."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from jobyard.formats.options import Command
+from jobyard.model.spec import Declared
+
+
+class Draft(Struct, frozen=True):
+    """One step, as a reader found it."""
+
+    name: str  # letters, digits, _, - and dots
+    origin: str  # "file:line", which starts every refusal about it
+    command: Command  # a list of arguments, or with the option `shell` one line
+    options: Mapping[str, object] = {}  # keys of `Options`, values as typed; the `after` ones name other drafts
+    literal: bool = False  # its braces are only braces, even in an array
+    inputs: tuple[Declared, ...] = ()  # ready-made, and added to those that the options declare
+    outputs: tuple[Declared, ...] = ()
+    storage: bool = False  # see `Program.storage`
+
+
+class Plan(Struct, frozen=True):
+    name: str  # of the job
+    directory: bytes  # what its paths are relative to
+    drafts: Sequence[Draft]
+    remarks: Sequence[str] = ()  # for a dry run

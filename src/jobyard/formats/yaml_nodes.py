@@ -1,0 +1,199 @@
+"""YAML as it was written: each scalar stays text, so that `007`, `no` and `12:00:00` survive, and knows its line."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from jobyard.formats.given import excerpt
+from jobyard.formats.limits import MAX_FILE_BYTES, MAX_YAML_DEPTH, MAX_YAML_REPEATS
+from jobyard.model.errors import Refused
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_QUOTE = "Put the whole value in quotes."
+
+
+class Node(Struct):
+    origin: str  # "file:line"
+
+    def refused(self, problem: str, cure: str) -> Refused:
+        return Refused(cause=f"{self.origin}: {problem}.", cure=cure)
+
+    @property
+    def is_null(self) -> bool:
+        return False
+
+    def as_text(self, what: str) -> str:
+        """`what` names the node in the refusal, as it does below."""
+        raise self.refused(f"{what} must be a single value", f"If it is one: {_QUOTE.lower()}")
+
+    def as_list(self, what: str) -> list["Node"]:
+        """Empty for a null."""
+        if self.is_null:
+            return []
+        raise self.refused(f"{what} must be a list", "Start each of its items with a dash, or write [A, B].")
+
+    def as_mapping(self, what: str) -> "Mapping":
+        """Empty for a null."""
+        if self.is_null:
+            return Mapping(self.origin)
+        raise self.refused(f"{what} must be a mapping", "Write it as indented lines of the form `key: value`.")
+
+
+class Scalar(Node):
+    text: str
+    plain: bool  # written without quotes
+
+    @property
+    def is_null(self) -> bool:
+        return self.plain and self.text in _NULLS
+
+    def as_text(self, what: str) -> str:
+        return self.text
+
+
+class Sequence(Node):
+    items: list[Node] = []
+
+    def as_list(self, what: str) -> list[Node]:
+        return self.items
+
+
+class Mapping(Node):
+    entries: dict[str, Node] = {}
+    keys: dict[str, Scalar] = {}  # each key's own node, for its line
+    braced: bool = False  # written as {...}
+
+    def as_mapping(self, what: str) -> "Mapping":
+        return self
+
+
+def load(path: bytes) -> Node:
+    """The one document of a file."""
+    shown = excerpt(path)
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Refused(f"{shown}: it cannot be read ({error.strerror}).", "Give the path of a readable file.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise Refused(f"{shown}: it is larger than {MAX_FILE_BYTES >> 20}M.", "Split it into several jobs.")
+    return parse(content, shown)
+
+
+def parse(content: bytes, file_name: str) -> Node:
+    try:
+        return _Composer(YAML(typ="base").parse(content), file_name).document()
+    except MarkedYAMLError as error:
+        raise _syntax_error(error, content, file_name) from None
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # the last is for `%YAML 1.9`
+        problem = str(error).partition("\n")[0]
+        raise Refused(f"{file_name}: it is not YAML text ({problem}).", "Save it as plain UTF-8 text.") from None
+
+
+def _syntax_error(error: MarkedYAMLError, content: bytes, file_name: str) -> Refused:
+    number = (error.problem_mark or error.context_mark).line
+    line = b"".join(content.splitlines()[number : number + 1])
+    if b"\t" in line:
+        cure = "Use spaces in place of its tabs."
+    elif re.search(rb"\{[\w. -]*\}", line):
+        cure = 'YAML reads braces as its own. Put quotes around a value with a placeholder: "{sample}.bam".'
+    else:
+        cure = "Check the indentation there and just above, and put quotes around values that hold YAML's punctuation."
+    return Node(f"{file_name}:{number + 1}").refused(f"this is not valid YAML ({error.problem or error.context})", cure)
+
+
+class _Anchored(Struct):
+    node: Node
+    weight: int  # roughly its bytes, with all aliases spelled out
+    height: int
+
+
+class _Composer:
+    """Builds nodes from the parser's events, so that it can stop at the first sign of too much."""
+
+    def __init__(self, stream: Iterator[events.Event], file_name: str) -> None:
+        self._stream = stream
+        self._file_name = file_name
+        self._anchors: dict[str, _Anchored] = {}
+        self._weight = 0
+        self._repeated = 0  # the part of the weight that aliases stand for
+        self._deepest = 0  # within the node being read
+
+    def document(self) -> Node:
+        roots = (
+            self._node(next(self._stream), 0) for event in self._stream if isinstance(event, events.DocumentStartEvent)
+        )
+        filled = (root for root in roots if not root.is_null)
+        first = next(filled, None)
+        if second := next(filled, None):
+            raise second.refused("a second YAML document starts here", "Remove the --- above it, or split the file.")
+        return first or Scalar(f"{self._file_name}:1", "", plain=True)
+
+    def _node(self, event: events.Event, depth: int) -> Node:
+        assert isinstance(event, events.NodeEvent)
+        place = Node(f"{self._file_name}:{event.start_mark.line + 1}")
+        if isinstance(event, events.AliasEvent):
+            return self._alias(event.anchor, place, depth)
+        if (tag := getattr(event, "tag", None)) and not tag.startswith("tag:yaml.org,2002:"):
+            raise place.refused(f"YAML reads {excerpt(tag)} as a tag, and would drop it", _QUOTE)
+        weight, deepest = self._weight, self._deepest
+        self._deepest = 0
+        self._reach(depth, place)
+        node: Node
+        if isinstance(event, events.ScalarEvent):
+            node = Scalar(place.origin, event.value, plain=not event.style and not tag)
+            self._weight += len(event.value)
+        elif isinstance(event, events.SequenceStartEvent):
+            node = Sequence(place.origin, list(self._children(depth)))
+        else:
+            node = Mapping(place.origin, braced=bool(getattr(event, "flow_style", False)))
+            _fill(node, self._children(depth))
+        self._weight += 16
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(node, self._weight - weight, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest)
+        return node
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
+            yield self._node(event, depth + 1)
+
+    def _alias(self, name: str, place: Node, depth: int) -> Node:
+        if not (anchored := self._anchors.get(name)):
+            raise place.refused(f"YAML reads *{excerpt(name)} as an alias, but no such anchor ends above it", _QUOTE)
+        self._reach(depth + anchored.height, place)
+        self._weight += anchored.weight
+        self._repeated += anchored.weight
+        if self._repeated > MAX_YAML_REPEATS:
+            raise place.refused(
+                f"the aliases up to here stand for more than {MAX_YAML_REPEATS >> 20}M", "Repeat less with aliases."
+            )
+        return anchored.node
+
+    def _reach(self, depth: int, place: Node) -> None:
+        if depth > MAX_YAML_DEPTH:
+            raise place.refused(f"it is nested more than {MAX_YAML_DEPTH} levels deep", "Flatten it.")
+        self._deepest = max(self._deepest, depth)
+
+
+def _fill(mapping: Mapping, children: Iterator[Node]) -> None:
+    merged: list[Node] = []
+    for key, value in zip(children, children, strict=True):
+        if not isinstance(key, Scalar):
+            raise key.refused("YAML reads these braces or brackets as a key", _QUOTE)
+        if key.plain and key.text == "<<":
+            merged += value.items if isinstance(value, Sequence) else [value]
+        elif earlier := mapping.keys.get(key.text):
+            raise key.refused(
+                f"{excerpt(key.text)} is given twice", f"Keep either this or the one at {earlier.origin}."
+            )
+        else:
+            mapping.keys[key.text], mapping.entries[key.text] = key, value
+    for node in merged:
+        source = node.as_mapping("what << merges")
+        for name, value in source.entries.items():
+            mapping.keys.setdefault(name, source.keys[name])
+            mapping.entries.setdefault(name, value)
