@@ -1,5 +1,6 @@
 """Reads and amends `config.toml`."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -21,7 +22,7 @@ def remember(home: Home, server_settings: dict[str, str | bool]) -> None:
 
     document = tomlkit.parse(_text(home))
     document.setdefault("server", tomlkit.table()).update(server_settings)
-    write_whole(home.settings, tomlkit.dumps(document).encode())
+    write_whole(os.path.realpath(home.settings), tomlkit.dumps(document).encode())  # it may be a link to a dotfile
 
 
 def _text(home: Home) -> str:

@@ -180,6 +180,8 @@ class Writer:
             data: bytes | None = chunk.data
             offset = None
             if len(chunk.data) > INLINE_LIMIT:
+                if self._database.value("has_chunk", step, chunk.position, number, chunk.serial):
+                    continue  # sent again; a second copy in the pack would have no row by which to erase it
                 pack = self._packs.path(self._reader.spec(step).job, step, chunk.position, number, chunk.stream)
                 data, offset = None, self._packs.append(pack, chunk.data)
             rows.append((step, chunk.position, number, chunk.serial, chunk.stream, len(chunk.data), offset, data))

@@ -104,6 +104,9 @@ UPDATE attempts SET blame = 'host'
 WHERE step_id = :step AND host = :host AND cause IN ('start', 'exit', 'signal')
     AND id > (SELECT coalesce(max(id), 0) FROM attempts WHERE step_id = :step AND host = :host AND cause = 'ok');
 
+-- name: has_chunk
+SELECT 1 FROM chunks WHERE step_id = ? AND position = ? AND number = ? AND serial = ?;
+
 -- name: add_chunk
 INSERT OR IGNORE INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?);
 

@@ -116,7 +116,7 @@ CREATE TABLE reports (  -- what attempts that were reported together have in com
 CREATE INDEX reports_by_step ON reports (step_id);
 
 CREATE TABLE attempts (
-    id INTEGER PRIMARY KEY,  -- in the order in which they ended
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- in the order in which they ended; never reused, as followers count by it
     job_id INTEGER NOT NULL,
     step_id INTEGER NOT NULL,
     position INTEGER NOT NULL,

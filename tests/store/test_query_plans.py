@@ -1,0 +1,50 @@
+"""No query costs more as a home's history grows, unless it is asked about that history."""
+
+import re
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+
+import pytest
+
+from jobyard.store.database import _QUERIES, Database
+
+# These hold only what is present or unfinished.
+MAY_BE_SCANNED = re.compile(
+    r"SCAN (yard|hosts|workers|allocations|uploads|credentials|trash|CONSTANT ROW)\b|INDEX unfinished_spans"
+)
+FROM_ONE_END = {"drop_old_receipts"}
+PAGED = ("spans", "attempts", "chunks_in_order", "chunks_as_ended", "page", "open_jobs", "ended_jobs")
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("plans") / "jobyard.db")
+    Database(path).close()
+
+    def plan(name):
+        query = _QUERIES[name]
+        values = [0] * query.count("?") or defaultdict(int)
+        return [row[-1] for row in connection.execute(f"EXPLAIN QUERY PLAN {query}", values)]
+
+    with closing(sqlite3.connect(path)) as connection:
+        yield plan
+
+
+@pytest.mark.parametrize("name", sorted(_QUERIES.keys() - FROM_ONE_END))
+def test_no_query_reads_the_whole_of_a_table_that_grows(plan, name):
+    scans = [step for step in plan(name) if step.startswith("SCAN") or "AUTOMATIC" in step]
+    assert [step for step in scans if not MAY_BE_SCANNED.search(step)] == []
+
+
+@pytest.mark.parametrize("name", [*PAGED, *FROM_ONE_END, "failures"])
+def test_a_page_comes_in_the_order_of_an_index_and_needs_no_sorting(plan, name):
+    assert [step for step in plan(name) if "TEMP B-TREE" in step] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    [("spans", "first>?"), ("attempts", "(position,number)>"), ("chunks_in_order", "(position,number,serial)>")],
+)
+def test_a_late_page_is_sought_and_not_walked_to(plan, name, bound):
+    assert bound in plan(name)[0]
