@@ -4,6 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from jobyard.client import daemon
@@ -58,11 +59,12 @@ class _Connection:
 
 
 class Link:
-    """Each request in flight has a connection to itself, so threads may share a link."""
+    """Each request in flight has a connection to itself, so threads and forked processes may share a link."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
         self._idle: list[_Connection] = []
+        self._pid = os.getpid()
 
     def ask(
         self,
@@ -90,10 +92,14 @@ class Link:
         raise Unreachable("The server keeps ending before it answers.", f"See {self.home.log}.")
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().socket.close()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().socket.close()
 
     def _connection(self, start: bool) -> _Connection:
+        if self._pid != os.getpid():  # after a fork, the parent's connections would bring each other's answers
+            self.close()
+            self._pid = os.getpid()
         try:
             return self._idle.pop()
         except IndexError:
