@@ -1,19 +1,18 @@
 """Reads the control groups, of either version, that this process is in."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from jobyard.launch.tree import read_proc
 
-
-def folders(controller: str, proc: str = "self") -> list[str]:
+def folders(controller: str, process: str = "/proc/self") -> list[str]:
     """The folders of this process's group and of its visible ancestors, the innermost first."""
-    groups = [line.split(":", 2)[1:] for line in os.fsdecode(read_proc(f"{proc}/cgroup")).splitlines()]
+    groups = [line.split(":", 2)[1:] for line in _lines(f"{process}/cgroup")]
     found = []
-    for line in os.fsdecode(read_proc(f"{proc}/mountinfo")).splitlines():
+    for line in _lines(f"{process}/mountinfo"):
         fields = line.split()
-        root, mount, kind, options = fields[3], fields[4], fields[-3], fields[-1].split(",")
+        root, mount, kind, options = _unescaped(fields[3]), _unescaped(fields[4]), fields[-3], fields[-1].split(",")
         if kind == "cgroup2" or (kind == "cgroup" and controller in options):
             wanted = "" if kind == "cgroup2" else controller
             for controllers, group in groups:
@@ -49,3 +48,14 @@ def oom_kills(among: list[str]) -> int:
     """How many processes the kernel has killed for memory: in the nearest group that counts, or on the machine."""
     counters = (*read(among, "memory.events"), *read(among, "memory.oom_control"), *read(["/proc"], "vmstat"))
     return next((int(words[words.index("oom_kill") + 1]) for words in counters if "oom_kill" in words), 0)
+
+
+def _lines(path: str) -> list[str]:
+    with suppress(OSError), open(path, errors="surrogateescape") as file:
+        return file.read().splitlines()
+    return []
+
+
+def _unescaped(path: str) -> str:
+    """mountinfo writes spaces and backslashes in octal, and systemd's names of groups often have backslashes."""
+    return re.sub(r"\\([0-7]{3})", lambda escape: chr(int(escape[1], 8)), path)

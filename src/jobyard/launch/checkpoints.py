@@ -36,7 +36,9 @@ class _Sending(io.RawIOBase):
 def restore(folder: bytes, supervisor: Supervisor) -> None:
     try:
         with tarfile.open(fileobj=_Fetching(supervisor), mode="r|", bufsize=1 << 16) as archive:
-            archive.extractall(os.fsdecode(folder), filter="tar")  # it comes from another host
+            # It comes from another host. Filters came with Python 3.11.4, and Debian 12 has 3.11.2.
+            archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+            archive.extractall(os.fsdecode(folder))
     except (OSError, tarfile.TarError) as error:
         cause = supervisor.stop or ("host" if isinstance(error, OSError) else "start")
         raise Trouble(cause, f"cannot restore its checkpoint: {error}") from None

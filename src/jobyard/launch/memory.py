@@ -13,7 +13,7 @@ _own_peak = 0
 class Gauge:
     """Pages that processes share count once, and pages of files, which the kernel can drop, count toward no limit."""
 
-    __slots__ = ("_apportioned_at", "_largest_process", "_mapped", "limit", "sampled_peak", "strikes")
+    __slots__ = ("_apportioned_at", "_faults", "_largest_process", "_mapped", "limit", "sampled_peak", "strikes")
 
     def __init__(self, limit: int | None) -> None:
         self.limit = limit
@@ -22,6 +22,7 @@ class Gauge:
         self._apportioned_at = 0
         self._mapped = 0
         self._largest_process = 0
+        self._faults = 0  # of that process
 
     def sample(self, pids: list[int]) -> None:
         sizes = {pid: read_proc(f"{pid}/statm").split()[1:3] or [b"0", b"0"] for pid in pids}
@@ -37,8 +38,9 @@ class Gauge:
             suspect = self.limit is not None and used > self.limit
         self.strikes = self.strikes + 1 if suspect else 0
 
-    def reaped(self, maxrss_kib: int) -> None:
-        self._largest_process = max(self._largest_process, maxrss_kib * 1024)
+    def reaped(self, maxrss_kib: int, minor_faults: int) -> None:
+        if maxrss_kib * 1024 > self._largest_process:
+            self._largest_process, self._faults = maxrss_kib * 1024, minor_faults
 
     def peak(self) -> tuple[int, bool]:
         """The peak, and whether that is only an upper bound."""
@@ -49,6 +51,9 @@ class Gauge:
     def overran_unseen(self) -> bool:
         """Whether one process went over the limit between samples, and mapped files cannot be what did it."""
         if self.limit is None or self._mapped > self.limit / 2:
+            return False
+        # A mapping too may fall between samples. But a fault maps many pages of a file, and one page of plain memory.
+        if self._faults * _PAGE <= self.limit:
             return False
         return self._largest_process - self._mapped > self.limit and not _is_own(self._largest_process)
 

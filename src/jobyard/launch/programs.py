@@ -2,13 +2,16 @@
 
 import errno
 import os
+import re
 import shutil
+import stat
 import time
 
 from jobyard.launch import libc
 from jobyard.launch.troubles import SCARCITY, cannot_run, first_bytes
 
 _TRIES = 5
+_INTERPRETER = re.compile(rb"#![ \t]*([^ \t\n\0]+)")
 _OWN_TOOLS = (b"bash", b"prlimit")  # Jobyard's to find, whatever the task's PATH
 
 
@@ -39,9 +42,7 @@ class Starter:
 
     def _spawn(self, path: bytes, argv: list[bytes], envp: libc.Strings, stdio: tuple[int, int, int]) -> int:
         if self._limit_options and (wrapper := self._find(b"prlimit", b"/usr/local/bin")):
-            if not os.access(path, os.X_OK):  # the wrapper would make this look like the task's own exit code
-                code = errno.EACCES if os.path.exists(path) else errno.ENOENT
-                raise OSError(code, os.strerror(code))
+            _require_runnable(path)
             path, argv = wrapper, [wrapper, *self._limit_options, b"--", path, *argv[1:]]
         try:
             return libc.spawn(path, libc.strings(argv), envp, stdio, self._own_group)
@@ -61,3 +62,15 @@ class Starter:
         if path and all(folder.startswith(b"/") for folder in folders.split(b":")):
             self.found[program, search] = path  # with a relative folder in PATH, it depends on the task's directory
         return path
+
+
+def _require_runnable(path: bytes) -> None:
+    """Fail as the kernel would. Left to the wrapper, the failure would look like the task's own exit code."""
+    _require_executable(path)
+    if interpreter := _INTERPRETER.match(first_bytes(path)):
+        _require_executable(interpreter[1])
+
+
+def _require_executable(path: bytes) -> None:
+    if not (stat.S_ISREG(os.stat(path).st_mode) and os.access(path, os.X_OK)):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))

@@ -97,12 +97,18 @@ def script(replay: Replay) -> bytes:
         _quoted([b"mkdir", b"-p", directory]) if program.make_cwd else b"",
         _quoted([b"cd", directory]) + b" || exit",
         b"umask %03o" % replay.context.umask,
+        _new_folder(b"JOBYARD_CHECKPOINT_DIR") if replay.limits.checkpoint_at else b"",
+        _new_folder(b"TMPDIR"),
         *(_quoted([b"export", b"=".join(pair)]) for pair in variables.items()),
         _quoted([b"eval", program.setup]) + b" || exit" if program.setup else b"",
         _quoted([b"trap", _quoted(bash(program.cleanup)), b"EXIT"]) if program.cleanup else b"",
         b" &&\n".join(filter(None, work)),
     ]
     return b"".join(line + b"\n" for line in lines if line)
+
+
+def _new_folder(variable: bytes) -> bytes:
+    return b"%s=$(mktemp -d) && export %s || exit" % (variable, variable)
 
 
 def _variables(replay: Replay) -> dict[bytes, bytes]:

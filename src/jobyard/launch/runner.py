@@ -22,7 +22,11 @@ from jobyard.model.spec import Context, Program, bash
 from jobyard.model.templates import Field, fill
 
 HELPER_SECONDS = 600  # for a prolog, and for a `--cleanup` in a step without `--time`
-_SETUP = b'trap \'[ $? = 0 ] && command -p env -0 >"$JOBYARD_SETUP_RESULT"\' EXIT; eval "$1"'
+# The shift keeps a file that the line sources from taking the line itself for its first argument.
+_SETUP = (
+    b"""trap '[ $? = 0 ] && command -p env -0 >"$JOBYARD_SETUP_RESULT"' EXIT; """
+    b'JOBYARD_SETUP_LINE=$1; shift; eval "$JOBYARD_SETUP_LINE"'
+)
 _SHELL_OWN = {b"_", b"SHLVL", b"PWD", b"OLDPWD", b"JOBYARD_SETUP_RESULT"}
 
 
@@ -191,10 +195,11 @@ class Runner:
             self._perform(attempt, {b"JOBYARD_CHECKPOINT_DIR": folder})
             trouble = attempt.watch.trouble
             needed = trouble.cause != "lost" if trouble else attempt.record.exit_code != 0
+            scratch.make_private(folder)  # a task may remove it, to start afresh
             if needed and checkpoints.fingerprint(folder) != before:
                 checkpoints.save(folder, lambda data: attempt.streams.add("checkpoint", data))
                 attempt.record.checkpointed = True
-        except OSError as error:
+        except (OSError, RecursionError) as error:
             raise Trouble("start", f"cannot save its checkpoint: {error}") from None
         finally:
             scratch.remove(folder)

@@ -72,13 +72,23 @@ def make_private(folder: bytes) -> None:
 
 
 def remove(folder: bytes) -> None:
-    """Even where a task has made parts of it read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
+    """Even where a task has made parts of it read-only, or nested them deeper than `rmtree` can recurse."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
     if os.path.isdir(folder) and not os.path.islink(folder):
         with suppress(OSError):
-            os.chmod(folder, 0o700)
-            for parent, names, _ in os.walk(folder):
-                for path in (os.path.join(parent, name) for name in names):
-                    if not os.path.islink(path):
-                        os.chmod(path, 0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+            _flatten(folder)
+        with suppress(RecursionError):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _flatten(top: bytes) -> None:
+    """Make each folder in it writable, and move it to the top."""
+    os.chmod(top, 0o700)
+    unvisited = [top]
+    while unvisited:
+        for entry in list(os.scandir(unvisited.pop())):
+            if entry.is_dir(follow_symlinks=False):
+                os.chmod(entry.path, 0o700)
+                unvisited.append(os.path.join(top, os.urandom(8).hex().encode()))
+                os.rename(entry.path, unvisited[-1])

@@ -11,6 +11,8 @@ from jobyard.model.records import Chunk, Stream
 CHUNK_BYTES = 1 << 19
 _READ_BYTES = 1 << 16
 _TAIL_BYTES = 2048
+_OWN_STREAMS = {b"/dev/stdout": 1, b"/dev/stderr": 2}
+_DESCRIPTORS = (b"/dev/stdin", b"/dev/fd/", b"/proc/self/")  # opened here, they would be the launcher's
 _LAST_READS = 32  # more than a pipe holds; an outside process that was handed the pipe could write for ever
 
 
@@ -55,12 +57,18 @@ class Streams:
             raise cannot("read", path, IsADirectoryError(0, "Is a directory"))
 
     def write_to(self, stream: Stream, path: bytes) -> None:
+        if path in _OWN_STREAMS:
+            self._connect(stream, self.stdio[_OWN_STREAMS[path]])
+            return
         try:
             os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
         except OSError as error:
             raise cannot("make the folder of", path, error) from None
         # Appending, so that both streams can share one file.
-        self._files[stream] = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, "write"), path
+        file = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, "write")
+        self._files[stream] = file, path
+        if stat.S_ISFIFO(os.fstat(file).st_mode):  # a slow reader must hold up the task, and not the launcher
+            self._connect(stream, file)
 
     def drain(self, descriptor: int, as_stderr: bool = False) -> None:
         """Take what is in one of the pipes. Raises `Trouble` if a file will not have it."""
@@ -118,6 +126,10 @@ class Streams:
                 )
         return trouble
 
+    def _connect(self, stream: Stream, descriptor: int) -> None:
+        stdin, stdout, stderr = self.stdio
+        self.stdio = (stdin, descriptor, stderr) if stream == "stdout" else (stdin, stdout, descriptor)
+
     def _pipe(self, stream: Stream) -> int:
         try:
             reading, writing = ends = os.pipe()
@@ -129,6 +141,8 @@ class Streams:
         return writing
 
     def _open(self, path: bytes, flags: int, action: str) -> int:
+        if path.startswith(_DESCRIPTORS):
+            raise cannot(action, path, OSError(0, "a task has none of its submitter's descriptors, so give a file"))
         try:
             descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)  # a FIFO must not hang the launcher
         except OSError as error:

@@ -102,7 +102,7 @@ class Watch:
                 if self._empty:
                     break
             leftovers = len(tree.own_descendants())
-            if leftovers and self._kill_at == math.inf:
+            if not self._empty and self._kill_at == math.inf:  # the count may miss a process in mid-fork
                 self._signal()
             while not self._empty:
                 self._step()
@@ -139,7 +139,7 @@ class Watch:
                 if not pid:
                     return
                 self.cpu += rusage[0] + rusage[1]
-                self.gauge.reaped(rusage[2])
+                self.gauge.reaped(rusage[2], rusage[6])
                 if pid == self._pid:
                     self._pid, self._last_exit = 0, (status, tuple(rusage))
         except ChildProcessError:

@@ -89,7 +89,7 @@ class Machine(Struct, frozen=True):
     scheduler: dict[str, str]  # the ids that another scheduler gave this worker
 
 
-class Conditions(Struct, frozen=True, array_like=True):
+class Conditions(Struct, frozen=True):
     """How busy a machine was."""
 
     load: tuple[float, float, float]

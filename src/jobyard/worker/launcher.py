@@ -261,7 +261,13 @@ def _positions(batch: _Batch) -> Ranges:
     return Ranges.of(position for position, _ in batch.unstarted)
 
 
+def _close_strays() -> None:
+    """What the worker's shell left open must not reach tasks."""
+    os.closerange(CHANNEL + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+
+
 if __name__ == "__main__":
+    _close_strays()
     libc.adopt_orphans()
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # it is for the worker to end tasks, in good order
         signal.signal(ignored, signal.SIG_IGN)
