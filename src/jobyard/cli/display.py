@@ -43,6 +43,7 @@ class LiveDisplay(Display):
         self._job = job
         self._advice = advice
         self._began = time.monotonic()
+        self._first_status: JobStatus | None = None
         self._status: JobStatus | None = None
         self._closed = threading.Event()
         self._screen = threading.Lock()  # guards the terminal, and the three fields below
@@ -78,6 +79,7 @@ class LiveDisplay(Display):
             streams.write(data, fd)
 
     def update(self, status: JobStatus) -> None:
+        self._first_status = self._first_status or status
         self._status = status
 
     def _animate(self) -> None:
@@ -85,14 +87,15 @@ class LiveDisplay(Display):
             return
         from jobyard.cli.progress import Progress  # imports rich, which is slow
 
-        progress = Progress(self._job, self._began)
         with suppress(JobyardError):  # the main thread meets the same trouble, and reports it
             if advice := self._advice():
                 with self._screen:
                     if not self._output_is_mid_line and not self._closed.is_set():
                         streams.say(advice)
+            first_status = self._first_status or self._job.status()
+            progress = Progress(self._job, self._began, first_status)
             while not self._closed.is_set():
-                line = streams.encode(progress.line(self._status or self._job.status()))
+                line = streams.encode(progress.line(self._status or first_status))
                 with self._screen:
                     if line != self._line or not self._line_is_shown:
                         self._line = line

@@ -61,7 +61,7 @@ POLICY: Table = {
         "--priority N": "A higher priority goes first (0).",
         "-j --max-running N": "Run at most N tasks at once.",
         "--max-failures N": "Start no more tasks once N have failed.",
-        "--start T": "Start no earlier than this.",
+        "--start T": "Not before: 2h, 22:30 or 2031-05-17T22:30.",
     },
     "After a failure (CODES are exit codes, signal names or causes)": {
         "--retries N": "Try a failed task up to N more times (0).",

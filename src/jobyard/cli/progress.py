@@ -17,11 +17,12 @@ _ASK_WHY_SECONDS = 3
 
 
 class Progress:
-    def __init__(self, job: Job, began: float) -> None:
+    def __init__(self, job: Job, began: float, first_status: JobStatus) -> None:
         self._job = job
         self._began = began
         self._console = Console(stderr=True)
-        self._baseline: tuple[float, int] | None = None  # when tasks were first seen running, and how many had ended
+        self._ended_before = _ended(first_status)
+        self._working_since = began
         self._reason = ""
         self._reason_expires = 0.0
 
@@ -47,7 +48,9 @@ class Progress:
         return [Text(f"{title} on {printable(task.host)}", "dim"), Text(elapsed, "dim"), printable(task.progress)]
 
     def _array(self, status: JobStatus, room: int) -> list[Text | str]:
-        ended = status.total - sum(status.counts.get(state, 0) for state in UNFINISHED)
+        ended = _ended(status)
+        if ended == self._ended_before and status.state != "running":  # time in the queue says nothing of the rate
+            self._working_since = time.monotonic()
         failed, held, running = (status.counts.get(state, 0) for state in ("failed", "held", "running"))
         reason = self._waiting_for(status)
         return [
@@ -66,12 +69,9 @@ class Progress:
 
     def _pace(self, status: JobStatus, ended: int) -> list[str]:
         """The rate and the time left, once some task has been seen to end."""
-        now = time.monotonic()
-        if self._baseline is None and status.state == "running":
-            self._baseline = now, ended
-        if self._baseline is None or ended <= self._baseline[1]:
+        if ended <= self._ended_before:
             return []
-        rate = (ended - self._baseline[1]) / (now - self._baseline[0])
+        rate = (ended - self._ended_before) / (time.monotonic() - self._working_since)
         return [_show_rate(rate), f"{show_duration(max(1, round((status.total - ended) / rate)))} left"]
 
     def _waiting_for(self, status: JobStatus) -> str:
@@ -82,6 +82,10 @@ class Progress:
             self._reason = printable(next(summaries, ""))
             self._reason_expires = time.monotonic() + _ASK_WHY_SECONDS
         return self._reason
+
+
+def _ended(status: JobStatus) -> int:
+    return status.total - sum(status.counts.get(state, 0) for state in UNFINISHED)
 
 
 def _show_rate(per_second: float) -> str:

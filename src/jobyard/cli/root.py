@@ -53,6 +53,9 @@ def invoke() -> int:
         return jobyard.main(prog_name="jobyard", standalone_mode=False) or exits.SUCCESS
     except click.Abort:
         return exits.INTERRUPTED
+    except click.exceptions.NoArgsIsHelpError as help:
+        streams.say(*help.format_message().split("\n"))
+        return exits.REFUSED
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "jobyard"
         streams.say(*error.format_message().split("\n"), f"For usage and examples: {command} --help")

@@ -81,7 +81,7 @@ def _record(attempt: AttemptInfo) -> dict[str, str]:
         "directory": printable(attempt.cwd),
         "started": phrases.moment(attempt.started_at),
         "wall time": f"{show_duration(attempt.wall_seconds)}{time_limit or ''}",
-        "CPU time": f"{show_duration(attempt.cpu_seconds)}, with {attempt.cpus:g} CPUs allotted",
+        "CPU time": f"{show_duration(attempt.cpu_seconds)}, with --cpus {attempt.cpus:g}",
         "peak memory": f"{_peak(attempt)}{memory_limit or ''}",
         "GPUs": ", ".join(attempt.gpu_ids),
         "output": f"{show_size(attempt.stdout_bytes)} on stdout, {show_size(attempt.stderr_bytes)} on stderr",

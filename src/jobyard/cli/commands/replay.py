@@ -23,13 +23,13 @@ def replay(address: str, attempt: int | None, debug: bool, as_script: bool) -> i
       jobyard replay 7.S031 --attempt 1 --debug
       jobyard replay 7.S031 --print > again.sh
     """
-    from jobyard.launch import replay as launch  # not for --help
+    from jobyard.launch.replay import run, script  # not for --help
 
     if debug and as_script:
         raise click.UsageError("Give --debug or --print, not both.")
     with Client() as client:
         recollection = client.job(address).recollect(attempt)
     if as_script:
-        streams.write(launch.script(recollection))
+        streams.write(script(recollection))
         return exits.SUCCESS
-    return launch.run(recollection, debug=debug)
+    return run(recollection, debug=debug)

@@ -26,12 +26,14 @@ _FOLLOWING: options.Table = {
 _TRIAL: options.Table = {"Options": {"--dry-run": "Show the commands, and submit nothing."}}
 _SUBMISSION = [
     *options.declare(options.ARRAYS, options.PROGRAM, options.POLICY, options.HOLD, _FOLLOWING, _TRIAL),
-    click.Argument(["command"], nargs=-1, required=True, metavar="[--] COMMAND..."),
+    click.Argument(["command"], nargs=-1, required=True),
 ]
-_OPTIONS_COME_FIRST = {"allow_interspersed_args": False}
+_submitting_command = partial(
+    click.command, cls=Command, options_metavar="[OPTIONS] [--]", context_settings={"allow_interspersed_args": False}
+)
 
 
-@click.command(cls=Command, params=[*_SUBMISSION], context_settings=_OPTIONS_COME_FIRST)
+@_submitting_command(params=[*_SUBMISSION])
 def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **typed: Any) -> int:
     """Run a command, or an array of them, and show the output.
 
@@ -57,7 +59,7 @@ def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **
     except KeyboardInterrupt:
         if job and job.cancel():
             streams.say(f"Job {job.id} was cancelled. To resume it: jobyard retry {job.id} && jobyard attach {job.id}")
-        raise
+        return exits.INTERRUPTED
     except streams.ReaderGone:
         if job:
             job.cancel()
@@ -65,7 +67,7 @@ def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **
     return conclude(job, status)
 
 
-@click.command(cls=Command, params=[*_SUBMISSION], context_settings=_OPTIONS_COME_FIRST)
+@_submitting_command(params=[*_SUBMISSION])
 @options.json_option
 def submit(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, as_json: bool, **typed: Any) -> None:
     """Submit a command, or an array of them, and print the job's id.
@@ -106,7 +108,7 @@ def attach(address: str, keep_order: bool, tag: bool) -> int:
     except KeyboardInterrupt:
         cancel = phrases.command_line("cancel", job.address)
         streams.say(f"{phrases.subject(job.address)} goes on. To stop it: {cancel}")
-        raise
+        return exits.INTERRUPTED
     return exits.FAILURE if conclude(job, status) else exits.SUCCESS
 
 

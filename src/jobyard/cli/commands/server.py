@@ -18,7 +18,7 @@ def server() -> None:
 
     Examples:
       jobyard server status
-      jobyard server start --listen 0.0.0.0:7711
+      jobyard server start --listen 0.0.0.0:7341
     """
 
 
@@ -34,7 +34,7 @@ def start(listen: str | None, local_worker: bool | None, lease: str | None, take
     It returns once the server is ready. The settings are remembered.
 
     Examples:
-      jobyard server start --listen 0.0.0.0:7711 --no-local-worker
+      jobyard server start --listen 0.0.0.0:7341 --no-local-worker
       jobyard server start --listen none --local-worker
     """
     _show(Client().start_server(listen=listen, local_worker=local_worker, lease=lease, take_over=take_over), as_json)

@@ -99,8 +99,10 @@ def requeue(addresses: tuple[str, ...]) -> None:
 def alter(addresses: tuple[str, ...], **typed: Any) -> None:
     """Change needs, limits or pacing for attempts still to start.
 
+    The value none clears a limit.
+
     Examples:
-      jobyard alter 7 -j 2
+      jobyard alter 7 -j 2 --time none
       jobyard alter 7 8 --priority 10 --mem 8G
     """
     if not (changes := options.given(typed)):

@@ -39,6 +39,7 @@ def worker(resource: tuple[str, ...], label: tuple[str, ...], **typed: Any) -> N
         label=_pairs("--label", label, str, example="disk=ssd"),
         **{key: value for key, value in typed.items() if value is not None},
     )
+    settings.check()  # here too, since JSON would turn nan into "not given"
     try:
         encoded = msgspec.json.encode(settings).decode()
     except UnicodeEncodeError:

@@ -1,0 +1,67 @@
+"""Help, and requests that are refused."""
+
+import subprocess
+import sys
+
+import click
+import pytest
+
+from jobyard import __version__
+from jobyard.cli import options, root
+from jobyard.formats.options import Options, PolicyOptions
+
+
+def contexts(context):
+    yield context
+    if isinstance(context.command, click.Group):
+        for name in context.command.list_commands(context):
+            yield from contexts(click.Context(context.command.get_command(context, name), context, name))
+
+
+def test_the_help_of_every_command_has_an_example_of_it():
+    for context in contexts(click.Context(root.jobyard, info_name="jobyard")):
+        assert context.command_path in context.get_help().partition("\nExamples:\n")[2]
+
+
+def test_the_options_are_those_that_the_client_takes():
+    def keys(*tables):
+        return {option.name for option in options.declare(*tables)}
+
+    assert keys(options.POLICY) == PolicyOptions.__optional_keys__
+    assert keys(options.ARRAYS, options.PROGRAM, options.POLICY, options.HOLD) <= Options.__optional_keys__
+
+
+def test_the_package_runs_as_a_module():
+    assert (
+        subprocess.check_output([sys.executable, "-m", "jobyard", "--version"]) == f"jobyard {__version__}\n".encode()
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("stauts", "Did you mean status?"),
+        ("run --mme 4G true", "--mem"),
+        ("run", "COMMAND"),
+        ("submit --mem lots true", "--mem lots"),
+        ("wait", "--all"),
+        ("wait 1 --timeout soon", "'soon' is not a duration"),
+        ("status --word", "needs a job"),
+        ("tasks 1 --state broken", "'failed'"),
+        ("alter 1", "Give an option to change"),
+        ("forget", "--older-than"),
+        ("worker --resource licence", "licence=2"),
+        ("worker --cpus nan", "cpus"),
+    ],
+)
+def test_a_bad_request_gives_2_with_a_cause_and_a_cure(yard, line, message):
+    done = yard(*line.split(), expect=2)
+    cause_and_cure = done.stderr.decode()
+    assert message in cause_and_cure
+    assert (done.stdout, cause_and_cure.count("\n")) == (b"", 2)
+
+
+@pytest.mark.parametrize("line", ["--help", "server status --json", "run echo hello"])
+def test_a_full_stdout_is_reported(yard, line):
+    done = yard.shell(f"jobyard {line} >/dev/full", expect=2)
+    assert done.stderr.startswith(b"The output cannot be written: No space left on device.\n")
