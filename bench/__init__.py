@@ -1,0 +1,1 @@
+"""Measures Jobyard against its targets and its peers. docs/performance.md has the method."""

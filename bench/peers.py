@@ -1,0 +1,63 @@
+"""The yardstick, and the other tools that run many commands. Each returns a rate, in tasks a second."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from bench.harness import SLOTS, Plan, timed, verify
+
+PROGRAMS = Path(__file__).parent / "programs"
+XARGS, PARALLEL, HYPERQUEUE = "xargs -P", "GNU parallel", "HyperQueue"
+
+_LOOPBACK_ALONE = (
+    *("unshare", "--net", "--uts", *(["--map-root-user"] if os.geteuid() else [])),
+    *("sh", "-ec", 'hostname localhost; ip link set lo up; exec "$@"', "sh"),
+)
+
+
+def why_missing(peer: str) -> str | None:
+    if peer != HYPERQUEUE:
+        program = {XARGS: "xargs", PARALLEL: "parallel"}[peer]
+        return None if _works(program, "--version") else "not installed"
+    if not find_spec("hyperqueue"):
+        return "not installed"
+    return None if _works(*_LOOPBACK_ALONE, "true") else "no network namespace"
+
+
+def numbered_lines(count: int) -> bytes:
+    return b"".join(b"data/sample-%07d.txt\n" % number for number in range(count))
+
+
+def verify_lines(who: str, output: bytes, expected: bytes) -> None:
+    verify(f"the output of {who}", sorted(output.splitlines()), sorted(expected.splitlines()))
+
+
+def yardstick(form: str, count: int) -> float:
+    return count / float(timed(sys.executable, PROGRAMS / "yardstick.py", form, count, SLOTS).output)
+
+
+def xargs(program: str, lines: bytes, prints: bytes) -> float:
+    """It keeps no record, but its exit code says whether every task succeeded."""
+    seconds, output = timed("xargs", "-P", SLOTS, "-n", 1, program, feed=lines)
+    verify_lines(XARGS, output, prints)
+    return lines.count(b"\n") / seconds
+
+
+def parallel(plan: Plan, program: str, lines: bytes, prints: bytes) -> float:
+    log, count = plan.folder / "joblog", lines.count(b"\n")
+    seconds, output = timed("parallel", "--plain", "--jobs", SLOTS, "--joblog", log, program, feed=lines)
+    verify_lines(PARALLEL, output, prints)
+    verify("the tasks in the job log", len(log.read_bytes().splitlines()[1:]), count)
+    return count / seconds
+
+
+def hyperqueue(plan: Plan, count: int) -> float:
+    argv = (sys.executable, PROGRAMS / "hyperqueue_run.py", count, SLOTS, plan.folder)
+    return count / float(timed(*_LOOPBACK_ALONE, *argv).output)
+
+
+def _works(*argv: str) -> bool:
+    return bool(shutil.which(argv[0])) and subprocess.run(argv, capture_output=True).returncode == 0
