@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-from msgspec.structs import replace
-
 from jobyard.core.claims import needs_of
 from jobyard.core.door import Core
 from jobyard.core.eligibility import could_ever, probations
@@ -74,7 +72,7 @@ def _essence(yard):
         "jobs": yard.jobs,
         "steps": {id: step.stored for id, step in yard.steps.items()},
         "piles": {id: step.piles for id, step in yard.steps.items()},
-        "hosts": {name: replace(host, successes={}) for name, host in yard.hosts.items()},  # saved only in passing
+        "hosts": yard.hosts,
         "workers": {id: (worker.stored, set(worker.slots)) for id, worker in yard.workers.items()},
         "batches": {id: (each.slot.allocation, each.history, set(each.piles)) for id, each in yard.batches.items()},
     }

@@ -7,7 +7,7 @@ from jobyard.core import explain
 from jobyard.core.events import Steered, Submitted
 from jobyard.model.codec import Text
 from jobyard.model.items import Rows
-from jobyard.model.ranges import Ranges
+from jobyard.model.ranges import Ranges, everything
 from jobyard.model.spec import Amendment, Context, JobSpec, Policy, Program, StepSpec
 from tests.simulator.server import Request
 
@@ -74,7 +74,8 @@ class Job:
 
     @property
     def delays(self):
-        return explain.delays(self._world.server.core.yard, {self.step: Ranges.between(0, self.size)})
+        steps = filter(None, [self.step, self.notice_step])
+        return explain.delays(self._world.server.core.yard, dict.fromkeys(steps, everything()))
 
 
 @dataclass

@@ -85,11 +85,12 @@ class Witness:
 
     def _check_company(self, execution):
         # A `--no-rerun` task is not paused with its lease, so the user who releases it takes the risk.
-        others = [each for each in self._active if each.order.rerunnable or not each.forsaken]
+        pausable = [each for each in (execution, *self._active) if each.order.rerunnable or not each.forsaken]
+        others = pausable[1:] if execution in pausable else []
         twins = [each for each in others if each.task == execution.task]
         require(not twins, "no two attempts of a task run at once", execution, twins)
         limits = [policy.max_running for policy in self._policies[execution.order.step]]
-        if None not in limits and (execution.order.rerunnable or not execution.forsaken):
+        if None not in limits:
             siblings = [each for each in others if each.order.step == execution.order.step]
             require(len(siblings) < max(limits), "--max-running holds", execution, siblings)
         here = [each.allocation for each in (*self._active, execution) if each.worker is execution.worker]

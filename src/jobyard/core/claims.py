@@ -48,9 +48,11 @@ def enlist(yard: Yard, step: Step, standing: Standing) -> None:
         return
     needs = needs_of(step, standing.history)
     claim = step.claims.get(needs) or step.claims.setdefault(needs, Claim(step, needs))
-    claim.piles[standing] = None
-    yard.touched_claims[claim] = None
-    _rerank(yard, claim)
+    if standing not in claim.piles:
+        claim.piles[standing] = None
+        claim.piles.move_to_end(standing, last=not standing.history.attempts)
+        yard.touched_claims[claim] = None
+        _rerank(yard, claim)
 
 
 def delist(yard: Yard, step: Step, standing: Standing) -> None:

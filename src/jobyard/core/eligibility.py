@@ -45,18 +45,25 @@ def probations(step: Step, host: Host) -> list[Probation]:
 
 def has_trusted_host(yard: Yard, step: Step, needs: Needs, besides: Container[str] = ()) -> bool:
     return any(
-        worker.host.name not in besides and in_service(worker, needs) and not probations(step, worker.host)
+        worker.host.name not in besides
+        and in_service(worker, needs)
+        and not probations(step, worker.host)
+        and (not worker.busy_gpus or Room.left(worker.stored.offer, (), worker.busy_gpus).fits(needs.resources))
         for worker in yard.workers.values()
     )
 
 
 def pile_for(yard: Yard, claim: Claim, worker: Worker) -> Standing | None:
-    """Tasks of the claim that this worker may start now. Those that have had an attempt go first."""
+    """Tasks of the claim that this worker may start now.
+
+    Those that have had an attempt go first, except on a host that has only failed so far: it could waste their retries.
+    """
     step, host = claim.step, worker.host
     distrust = probations(step, host)
     if any(probation.until > yard.now for probation in distrust):
         return None
-    for standing in sorted(claim.piles, key=lambda standing: -standing.history.attempts):
+    unproven = distrust or (host.name in step.tallies and step.tallies[host.name].failure_rate == 1)
+    for standing in reversed(claim.piles) if unproven else claim.piles:
         failed_on = standing.history.failed_on
         # A task that has failed once is not spent on trying out a distrusted host.
         shuns = host.name in failed_on or (failed_on and distrust)

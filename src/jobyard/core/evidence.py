@@ -45,7 +45,7 @@ def weigh(yard: Yard, step: Step, host: Host, failures: list[bool], seconds: flo
         tally.streak += len(failures)
     else:
         tally.streak, tally.refuted = failures[::-1].index(False), 0
-        host.successes[step.policy.queue] = yard.now
+        quarantine.note_success(yard, host, step.policy.queue)
         _trust(yard, step, host)
     if tally.streak:
         _review(yard, step, host, seconds)

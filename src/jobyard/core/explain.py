@@ -63,7 +63,8 @@ def _running(yard: Yard, slot: Slot, standing: Standing) -> Reason:
     worker = slot.worker
     if not worker.connected:
         lease = worker.stored.lease
-        details = (f"They run elsewhere if it stays silent past its lease of {show_duration(lease)}.",) if lease else ()
+        fate = "are held" if slot.step.policy.no_rerun else "run elsewhere"
+        details = (f"They {fate} if it stays silent past its lease of {show_duration(lease)}.",) if lease else ()
         return Reason("running", "unreachable", f"on {worker.host.name}, which is out of reach", details)
     if standing.intent and standing.intent.stop:
         return Reason(

@@ -27,6 +27,7 @@ def on_host_steered(yard: Yard, event: HostSteered) -> None:
             for step in yard.steps.values():
                 if (suspect := step.stored.suspects.get(host.name)) and suspect.probation:
                     suspect.probation.until = yard.now
+                    yard.touched_steps[step] = None
 
 
 def on_dismissed(yard: Yard, event: Dismissed) -> None:

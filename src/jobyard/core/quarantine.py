@@ -1,5 +1,6 @@
 """Keeps work away from a broken host, and lets the host earn its way back."""
 
+import math
 from functools import partial
 
 from jobyard.core.eligibility import quarantines
@@ -29,6 +30,13 @@ def probe_sent(yard: Yard, host: str, probation: Probation, interval: float | No
     probation.interval = interval or min(probation.interval * GROWTH, LONGEST_INTERVAL)
     probation.until = yard.now + probation.interval
     await_probe(yard, host, probation)
+
+
+def note_success(yard: Yard, host: Host, queue: str) -> None:
+    """Only roughly when, so that it need seldom be saved."""
+    if host.successes.get(queue, -math.inf) < yard.now - RECENT_SUCCESS / 10:
+        host.successes[queue] = yard.now
+        save(yard, host)
 
 
 def impose(yard: Yard, host: Host, queue: str, reason: str, interval: float = AFTER_HOST_FAULT) -> None:

@@ -74,6 +74,7 @@ def _settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditi
     if not records:
         return
     slot, step = batch.slot, batch.slot.step
+    already_stopped = steering.failed_too_often(step)
     endings = defaultdict(list)
     for record in records:
         endings[record.trouble, record.exit_code, record.signal, record.checkpointed].append(record.position)
@@ -90,14 +91,15 @@ def _settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditi
     circumstances = Circumstances(slot.allocation, batch.limits, conditions)
     yard.store(Accounted(batch.history.attempts + 1, slot.worker.host.name, circumstances, records, judgements))
     _weigh_host(yard, batch, records, verdicts)
-    steering.enforce_max_failures(yard, step)
+    if not already_stopped:
+        steering.enforce_max_failures(yard, step)
 
 
 def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
     step, host = batch.slot.step, batch.slot.worker.host
-    case = Case(
-        ending, step.policy, next_history(batch.history, ending), host.name, batch.id, yard.now, standing.intent
-    )
+    silent_batch = 0 if batch.slot.worker.id in yard.workers else batch.id
+    history = next_history(batch.history, ending)
+    case = Case(ending, step.policy, history, host.name, silent_batch, yard.now, standing.intent)
     if ending.cause != "ok":
         needs = needs_of(step, batch.history)
         case.elsewhere = has_trusted_host(yard, step, needs, besides=(*batch.history.failed_on, host.name))
@@ -113,8 +115,14 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
 
 
 def _most_memory(yard: Yard, needs: Needs) -> int:
-    offers = (worker.stored for worker in yard.workers.values() if worker.stored.kind != "courier")
-    return max((each.offer.mem for each in offers if could_ever(needs, each.host, each.offer)), default=0)
+    """That any host could give. The search ends at one that allows a full doubling."""
+    most = 0
+    for offered in (worker.stored for worker in yard.workers.values() if worker.stored.kind != "courier"):
+        if offered.offer.mem > most and could_ever(needs, offered.host, offered.offer):
+            most = offered.offer.mem
+        if most >= 2 * needs.resources.mem:
+            break
+    return most
 
 
 def _carry_out(yard: Yard, batch: Batch, tasks: Ranges, standing: Standing, verdict: Verdict) -> None:

@@ -55,7 +55,7 @@ class Claim:
 
     step: Step
     needs: Needs
-    piles: dict[Standing, None] = field(default_factory=dict)
+    piles: OrderedDict[Standing, None] = field(default_factory=OrderedDict)  # those that have had an attempt first
     rank: Rank | None = None  # None while it is not among the contenders
 
 
@@ -65,6 +65,7 @@ class Worker:
     host: Host
     heard: float
     connected: bool = False
+    granted: float | None = None  # the lease of its last welcome, which it may not have received
     busy_gpus: frozenset[str] = frozenset()
     slots: dict[int, "Slot"] = field(default_factory=dict)
     room: Room | None = None  # None while it is not among the vacancies

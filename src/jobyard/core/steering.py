@@ -27,6 +27,11 @@ def on_steered(yard: Yard, event: Steered) -> None:
     # The store and the core agree, since the server attaches the job while nothing is uncommitted.
     work = [step for step in event.job.steps if step.id in event.selection and not step.notice]
     policies = {step.id: _amended(yard, step.policy, event.amendment) for step in work}
+    if any(step.policy.no_rerun > policies[step.id].no_rerun and step.counts.get("running") for step in work):
+        raise Refused(  # their launchers would not pause them, so they could come to run twice at once
+            f"Job {job} has tasks running as --no-rerun, so nothing was changed.",
+            f"Let them end first: jobyard hold {job} && jobyard wait {job}",
+        )
     if job not in yard.jobs:
         jobs.load(yard, event.job)
     for step in yard.steps_of(job):
@@ -37,13 +42,19 @@ def on_steered(yard: Yard, event: Steered) -> None:
             yard.outcome.answer += 0 if step.stored.notice else affected
     if event.action == "retry":
         yard.outcome.answer = sum(_reopen(yard, span) for span in event.job.spans if span.step in policies)
+    for id in policies:
+        enforce_max_failures(yard, yard.steps[id])
+
+
+def failed_too_often(step: Step) -> bool:
+    limit = step.policy.max_failures
+    return limit is not None and step.stored.counts.get("failed", 0) - step.stored.failures_excused >= limit
 
 
 def enforce_max_failures(yard: Yard, step: Step) -> None:
     """Start nothing more. What has started may finish, and `retry` takes up the rest."""
-    limit = step.policy.max_failures
-    if limit is not None and step.stored.counts.get("failed", 0) - step.stored.failures_excused >= limit:
-        intent = Intent("cancelled", note=f"--max-failures {limit} was reached")
+    if failed_too_often(step):
+        intent = Intent("cancelled", note=f"--max-failures {step.policy.max_failures} was reached")
         _steer(yard, step, everything(), partial(_apply, intent))
 
 

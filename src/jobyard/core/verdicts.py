@@ -49,7 +49,7 @@ class Case(Struct):
     policy: Policy
     history: History  # this attempt included
     host: str
-    batch: int
+    silent_batch: int  # its batch, if the worker was given up and so may yet turn up with it; else 0
     now: float
     intent: Intent | None = None
     elsewhere: bool = False  # a host on which it has not failed could run it
@@ -89,7 +89,9 @@ def _hold(case: Case) -> Fate:
 
 
 def _interrupted(case: Case) -> Fate:
-    if case.policy.no_rerun and not (case.intent and case.intent.by_user):
+    # A requeue asks for a stop and then a new start, and on a silent worker the stop may never have happened.
+    requeued = case.intent and case.intent.by_user and not case.silent_batch
+    if case.policy.no_rerun and not requeued:
         return "held", replace(case.history, note="outcome unknown: it was interrupted, and is --no-rerun")
     return _run_again(case)
 
@@ -102,7 +104,7 @@ def _resume(case: Case) -> Fate:
 
 
 def _lost(case: Case) -> Fate:
-    history = replace(case.history, losses=case.history.losses + 1, lost_batch=case.batch)
+    history = replace(case.history, losses=case.history.losses + 1, lost_batch=case.silent_batch)
     if history.losses >= MAX_LOSSES and not case.policy.no_rerun:
         return _fail(case, f"it has outlived {MAX_LOSSES} workers")
     return _interrupted(replace(case, history=history))

@@ -52,11 +52,15 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
         lease,
     )
     if worker := yard.workers.get(kept.id):
+        if lease and worker.stored.lease:  # it goes by the old one until the welcome reaches it
+            kept.lease = max(lease, worker.stored.lease)
+        if (hello.offer, hello.busy_gpus) != (worker.stored.offer, worker.busy_gpus):
+            yard.roster_changed()
         kept.leaving, worker.stored = worker.stored.leaving, kept
     else:
         worker = enrol(yard, kept)
         yard.store(MachineSeen(kept.id, hello.machine))
-    worker.connected, worker.heard, worker.busy_gpus = True, yard.now, hello.busy_gpus
+    worker.connected, worker.heard, worker.granted, worker.busy_gpus = True, yard.now, lease, hello.busy_gpus
     worker.host.offer, worker.host.absence = hello.offer, ""
     yard.store(kept)
     if hello.kind != "courier":
@@ -110,6 +114,7 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
                 if standing.intent:
                     yard.send(worker, Recall(id, batch.id, slot.step.piles[standing].copy(), standing.intent.stop))
     for id, holding in holdings.items():
+        given_up = id not in worker.slots
         for batch_id in holding.batches:
             if batch_id not in yard.batches:
                 _adopt(yard, worker, holding, batch_id)
@@ -118,6 +123,8 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
         if id in worker.slots:
             worker.slots[id].progress = holding.progress
             yard.touched_slots[worker.slots[id]] = None
+            if given_up:
+                _keep_to_max_running(yard, worker.slots[id])
         else:
             yard.send(worker, Release(id))
 
@@ -143,11 +150,22 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
             batches.recall(yard, step, batches.running_in(batch), found, Intent("held", note=lost.note))
 
 
+def _keep_to_max_running(yard: Yard, adopted: Slot) -> None:
+    """If others have taken its place, a paused task must not wake. The records of those that ended still count."""
+    policy = adopted.step.policy
+    if policy.max_running and len(adopted.step.slots) > policy.max_running and not policy.no_rerun:
+        batches.evict(yard, adopted, Intent("waiting", stop="lost"))
+
+
 def on_heard(yard: Yard, event: Heard) -> None:
     worker = yard.workers.get(event.worker)
     if worker is None or not worker.connected:  # it has been given up, and must say hello again
         return
     worker.heard = yard.now
+    if worker.stored.lease != worker.granted:  # it speaks only once it has been welcomed
+        worker.stored.lease = worker.granted
+        yard.store(worker.stored)
+        watch_leases(yard, worker.granted)
     match event.message:
         case Delivery(serial, report):
             reports.on_report(yard, worker, report)
@@ -157,6 +175,7 @@ def on_heard(yard: Yard, event: Heard) -> None:
         case GpusBusy(gpu_ids):
             worker.busy_gpus = gpu_ids
             yard.touched_workers[worker] = None
+            yard.roster_changed()
         case Leaving():
             _evacuate(yard, worker)
 
