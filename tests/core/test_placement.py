@@ -117,3 +117,14 @@ def test_a_start_time_is_kept_across_a_restart(yard):
     yard.restart_server()
     yard.run_until_idle()
     assert task.executions[0].started == pytest.approx(start, abs=0.01)
+
+
+def test_room_that_was_kept_for_a_higher_priority_is_freed_when_that_job_is_cancelled(yard):
+    yard.add_worker("c1", cpus=2)
+    yard.submit_task(seconds=100)
+    large = [yard.submit_task(cpus=2000, priority=1) for _ in range(2)]
+    small = yard.submit_task()
+    large[0].steer("cancel")
+    assert small.state == "waiting"
+    large[1].steer("cancel")
+    assert small.state == "running"

@@ -59,10 +59,11 @@ class Chaos:
     def storm(self):
         # Each seed has only some of the faults, so that one kind does not always hide another.
         faults = self.random.sample(FAULTS, self.random.randint(1, 6))
-        submit(self)
+        for _ in range(2):
+            submit(self)
         end = self.world.now + STORM_SECONDS
         while self.world.now < end:
-            self.world.advance(self.random.expovariate(2))
+            self.world.advance(self.random.expovariate(2.5))
             self.random.choice(faults if self.random.random() < 0.55 else DEEDS)(self)
 
     def calm(self):
@@ -72,7 +73,7 @@ class Chaos:
         world.advance(3 * LEASE)  # every fault has run its course
         self.revive_server()
         for host in self.hosts:
-            world.steer_host("resume", host.name) if host.name in world.server.core.yard.hosts else None
+            world.steer_host("resume", host.name)
         self._keep_workers_up()
         world.run_until_idle(CALM_SECONDS)
         for job in self.submitted():

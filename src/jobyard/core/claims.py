@@ -59,10 +59,11 @@ def delist(yard: Yard, step: Step, standing: Standing) -> None:
     claim = step.claims.get(needs_of(step, standing.history))
     if claim and standing in claim.piles:
         del claim.piles[standing]
-        yard.touched_workers.update(yard.blocked)
         if not claim.piles:
             del step.claims[claim.needs]
             _rerank(yard, claim)
+        elif not standing.history.failed_on:  # those that are left may shun the hosts that keep room for them
+            _unblock(yard, claim)
 
 
 def rerank(yard: Yard, step: Step) -> None:
@@ -94,11 +95,16 @@ def _rerank(yard: Yard, claim: Claim) -> None:
         del rivals[bisect_left(rivals, claim.rank, key=place_in_line)]
     claim.rank = rank
     if rank is None:
-        yard.touched_workers.update(yard.blocked)
+        if not rivals or rivals[0].step.policy.priority != step.policy.priority:  # or the next in line wants the room
+            _unblock(yard, claim)
     else:
         insort(rivals, claim, key=place_in_line)
     if not rivals:
         del yard.contenders[claim.needs]
+
+
+def _unblock(yard: Yard, claim: Claim) -> None:
+    yard.touched_workers.update(yard.blocked.pop((claim.needs, claim.step.policy.priority), ()))
 
 
 def place_in_line(claim: Claim) -> Rank:

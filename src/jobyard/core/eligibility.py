@@ -1,14 +1,17 @@
 """Which workers may take which tasks, free room aside."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 from functools import lru_cache
+from itertools import chain
 
 from jobyard.core.room import Room
 from jobyard.core.state import Claim, Needs, Step, Worker, Yard
 from jobyard.model import where
-from jobyard.model.resources import Offer, show_amount
+from jobyard.model.resources import Offer, Resources, show_amount
 from jobyard.model.stored import WHOLE_HOST, Host, Probation, Quarantine
 from jobyard.model.tasks import Standing
+
+MOST_KINDS = 256  # of special needs, for which the workers are kept listed
 
 _matches = lru_cache(maxsize=1 << 16)(where.matches)
 
@@ -22,12 +25,36 @@ def could_ever(needs: Needs, host: str, offer: Offer) -> bool:
     return _large_enough(needs, offer) and (not needs.where or _matches(needs.where, host, offer))
 
 
+def equipped_for(yard: Yard, needs: Needs) -> Collection[Worker]:
+    """The workers that meet its special needs, so that a search for one of a few does not pass all the others."""
+    wanted = needs.resources
+    if not (needs.where or needs.courier or wanted.gpus or wanted.named):
+        return yard.workers.values()
+    kind = Needs(Resources(gpus=wanted.gpus, named=wanted.named), needs.where, "", needs.courier)
+    if kind not in yard.equipped:
+        if len(yard.equipped) >= MOST_KINDS:
+            yard.equipped.clear()
+        yard.equipped[kind] = {worker: None for worker in yard.workers.values() if _suits(worker, kind)}
+    return yard.equipped[kind]
+
+
+def relist(yard: Yard, worker: Worker) -> None:
+    """Call when it has come, gone or changed its offer."""
+    for kind, workers in yard.equipped.items():
+        if worker.id in yard.workers and _suits(worker, kind):
+            workers[worker] = None
+        else:
+            workers.pop(worker, None)
+
+
+def _suits(worker: Worker, needs: Needs) -> bool:
+    offered = worker.stored
+    return needs.courier == (offered.kind == "courier") and could_ever(needs, offered.host, offered.offer)
+
+
 def in_service(worker: Worker, needs: Needs) -> bool:
     """It could run such tasks and means to, though it may be out of reach or distrusted just now."""
-    offered = worker.stored
-    if offered.leaving or worker.host.draining or needs.courier != (offered.kind == "courier"):
-        return False
-    return could_ever(needs, offered.host, offered.offer)
+    return not (worker.stored.leaving or worker.host.draining) and _suits(worker, needs)
 
 
 def quarantines(host: Host, queue: str) -> list[Quarantine]:
@@ -49,7 +76,7 @@ def has_trusted_host(yard: Yard, step: Step, needs: Needs, besides: Container[st
         and in_service(worker, needs)
         and not probations(step, worker.host)
         and (not worker.busy_gpus or Room.left(worker.stored.offer, (), worker.busy_gpus).fits(needs.resources))
-        for worker in yard.workers.values()
+        for worker in equipped_for(yard, needs)
     )
 
 
@@ -75,7 +102,8 @@ def pile_for(yard: Yard, claim: Claim, worker: Worker) -> Standing | None:
 
 def unmet(yard: Yard, needs: Needs) -> str | None:
     """Why no known host could ever run this, if hosts are known and none could."""
-    if not yard.hosts or any(could_ever(needs, host.name, host.offer) for host in yard.hosts.values()):
+    likely = (worker.host for worker in equipped_for(yard, needs) if worker.stored.kind != "courier")
+    if not yard.hosts or any(could_ever(needs, host.name, host.offer) for host in chain(likely, yard.hosts.values())):
         return None
     hosts = [host for host in yard.hosts.values() if not needs.where or _matches(needs.where, host.name, host.offer)]
     if not hosts:

@@ -2,10 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from jobyard.core import batches, claims, evidence
-from jobyard.core.eligibility import in_service, pile_for
+from jobyard.core.eligibility import equipped_for, in_service, pile_for
 from jobyard.core.room import Room
 from jobyard.core.state import Claim, Needs, Rank, Slot, Worker, Yard
 from jobyard.model.changes import AllocationRemoved
@@ -100,7 +100,6 @@ def _candidates(yard: Yard, worker: Worker, before: Rank | None = None) -> list[
 
 
 def _fill(yard: Yard, worker: Worker) -> None:
-    yard.blocked.pop(worker, None)
     while (room := room_on(worker)).cpus > 0 and (chosen := _choose(yard, worker, room)):
         claim, standing = chosen
         resources, step = claim.needs.resources, claim.step
@@ -121,8 +120,8 @@ def _choose(yard: Yard, worker: Worker, room: Room) -> tuple[Claim, Standing] | 
             too_large.append(claim)
             continue
         higher = (other for other in too_large if other.step.policy.priority > claim.step.policy.priority)
-        if any(_would_fit_by_priority(worker, other) for other in higher):
-            yard.blocked[worker] = None
+        if awaited := next((other for other in higher if _would_fit_by_priority(worker, other)), None):
+            yard.blocked.setdefault((awaited.needs, awaited.step.policy.priority), {})[worker] = None
             return None
         return claim, standing
     return None
@@ -153,9 +152,11 @@ def _seek_room(yard: Yard, claim: Claim) -> None:
 
 
 def _takers(yard: Yard, claim: Claim) -> Iterator[Worker]:
-    for room, workers in yard.vacancies.items():
-        if room.fits(claim.needs.resources):
-            for worker in workers:
-                willing = _takes(yard, worker, claim.needs) and pile_for(yard, claim, worker)
-                if willing and _choose(yard, worker, room):
-                    yield worker
+    needs = claim.needs
+    vacant = [workers for room, workers in yard.vacancies.items() if room.fits(needs.resources)]
+    equipped = equipped_for(yard, needs)
+    for worker in equipped if len(equipped) < sum(map(len, vacant)) else chain.from_iterable(vacant):
+        if not (worker.room and worker.room.fits(needs.resources) and _takes(yard, worker, needs)):
+            continue
+        if pile_for(yard, claim, worker) and _choose(yard, worker, worker.room):
+            yield worker

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobyard.core import evidence, quarantine, steering
 from jobyard.core.claims import needs_of
-from jobyard.core.eligibility import could_ever, has_trusted_host, quarantines
+from jobyard.core.eligibility import could_ever, equipped_for, has_trusted_host, quarantines
 from jobyard.core.moves import move
 from jobyard.core.state import Batch, Needs, Slot, Worker, Yard
 from jobyard.core.verdicts import Case, Ending, Verdict, follow_intent, judge, next_history
@@ -117,7 +117,7 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
 def _most_memory(yard: Yard, needs: Needs) -> int:
     """That any host could give. The search ends at one that allows a full doubling."""
     most = 0
-    for offered in (worker.stored for worker in yard.workers.values() if worker.stored.kind != "courier"):
+    for offered in (worker.stored for worker in equipped_for(yard, needs) if worker.stored.kind != "courier"):
         if offered.offer.mem > most and could_ever(needs, offered.host, offered.offer):
             most = offered.offer.mem
         if most >= 2 * needs.resources.mem:

@@ -125,7 +125,8 @@ class Yard:
     # Placement's indexes. Between events, no contender that may start fits any vacancy.
     contenders: dict[Needs, list[Claim]] = field(default_factory=dict)  # each list by rank
     vacancies: dict[Room, OrderedDict[Worker, None]] = field(default_factory=dict)
-    blocked: dict[Worker, None] = field(default_factory=dict)  # its room is kept for a claim of higher priority
+    blocked: dict[tuple[Needs, int], dict[Worker, None]] = field(default_factory=dict)  # room kept for such a priority
+    equipped: dict[Needs, dict[Worker, None]] = field(default_factory=dict)  # see `eligibility.equipped_for`
     shunned: dict[Worker, None] = field(default_factory=dict)  # passed over because another host would do
 
     # What the present event has touched.
@@ -163,5 +164,6 @@ class Yard:
     def roster_changed(self) -> None:
         """A host has come, gone, or gained or lost trust, so those passed over in its favour get another look."""
         self.touched_workers.update(self.shunned)
-        self.touched_workers.update(self.blocked)
         self.shunned.clear()
+        while self.blocked:
+            self.touched_workers.update(self.blocked.popitem()[1])

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import batches, placement, reports
+from jobyard.core import batches, eligibility, placement, reports
 from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard
 from jobyard.core.moves import move
 from jobyard.core.state import Slot, Worker, Yard
@@ -62,6 +62,7 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
         yard.store(MachineSeen(kept.id, hello.machine))
     worker.connected, worker.heard, worker.granted, worker.busy_gpus = True, yard.now, lease, hello.busy_gpus
     worker.host.offer, worker.host.absence = hello.offer, ""
+    eligibility.relist(yard, worker)
     yard.store(kept)
     if hello.kind != "courier":
         yard.store(worker.host)
@@ -221,6 +222,7 @@ def see_off(yard: Yard) -> None:
 def _remove(yard: Yard, worker: Worker, reason: str) -> None:
     worker.connected = False
     del yard.workers[worker.id]
+    eligibility.relist(yard, worker)
     for roll in (yard.workers_on.get(worker.host.name, {}), yard.own_workers, yard.leavers):
         roll.pop(worker, None)
     for batch in [batch for slot in worker.slots.values() for batch in slot.batches.values()]:

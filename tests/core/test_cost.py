@@ -1,0 +1,78 @@
+"""The work that an event causes does not grow with the yard. Calls are counted, since time is not repeatable."""
+
+import sys
+
+import pytest
+
+from jobyard.core.door import Core
+from jobyard.model.spec import Ladder
+from tests.simulator.world import GIB, World
+
+LAB = (("site", "lab"),)
+
+
+def few_hosts_match(yard, hosts):
+    yard.add_workers(hosts)
+    yard.add_workers(3, labels=LAB)
+    yard.submit(1000, where="site == 'lab'", retries=2, ends=lambda _: yard.random.randrange(2))
+
+
+def retries_come_from_every_host(yard, hosts):
+    yard.add_workers(hosts)
+    job = yard.submit(4 * hosts, ends=1)
+    yard.run_until_idle()
+    job.steer("retry")
+
+
+def every_task_outgrows_its_memory(yard, hosts):
+    yard.add_workers(hosts)
+    yard.submit(4 * hosts, mem=Ladder(GIB, 4 * GIB), uses_mem=2 * GIB)
+
+
+def max_failures_is_passed(yard, hosts):
+    yard.add_workers(hosts)
+    yard.submit(4 * hosts, ends=1, max_failures=1)
+
+
+def every_host_keeps_room_for_a_higher_priority(yard, hosts):
+    yard.add_workers(hosts, cpus=3)
+    yard.submit(hosts, cpus=2000, seconds=lambda _: yard.random.uniform(2, 4))
+    for _ in range(hosts):
+        yard.submit(1, cpus=3000, priority=1, seconds=100)
+    yard.submit(10 * hosts, seconds=100)
+
+
+def calls_per_event(scene, hosts, monkeypatch):
+    yard = World(lease=1e6, audits=False)
+    scene(yard, hosts)
+    calls, handle = [], Core.handle
+
+    def count(frame, what, argument):
+        calls[-1] += 1
+
+    def counted(*arguments):
+        calls.append(0)
+        sys.setprofile(count)
+        try:
+            return handle(*arguments)
+        finally:
+            sys.setprofile(None)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Core, "handle", counted)
+        yard.advance(3.5)
+    return sum(calls) / len(calls)
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        few_hosts_match,
+        retries_come_from_every_host,
+        every_task_outgrows_its_memory,
+        max_failures_is_passed,
+        every_host_keeps_room_for_a_higher_priority,
+    ],
+)
+def test_an_event_costs_the_same_among_many_hosts(scene, monkeypatch):
+    assert calls_per_event(scene, 200, monkeypatch) < 1.3 * calls_per_event(scene, 20, monkeypatch)

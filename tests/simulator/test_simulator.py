@@ -1,0 +1,87 @@
+"""The promises hold through a quick set of seeds, and the simulator notices when they are broken on purpose."""
+
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from jobyard.core import claims, placement, reports, workers
+from jobyard.core.room import Room
+from jobyard.core.state import Yard
+from jobyard.model.orders import Lease
+from jobyard.model.stored import Host
+from jobyard.worker.agent import Agent
+from jobyard.worker.outbox import Outbox
+from tests.simulator import chaos, soak
+from tests.simulator.witness import BrokenPromise
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_the_promises_hold(seed):
+    assert chaos.run(seed).world.witness.standings
+
+
+def test_a_seed_replays_exactly():
+    def story(seed):
+        executions = chaos.run(seed).world.witness.executions
+        return [(each.task, each.host, each.started, each.ending) for task in executions.values() for each in task]
+
+    assert story(1) == story(1) != story(2)
+
+
+def assert_caught(promise):
+    with pytest.raises(BrokenPromise, match=promise):
+        for seed in range(200):
+            chaos.run(seed)
+
+
+def test_reports_that_are_not_fenced_are_caught(monkeypatch):
+    fenced = reports.on_report
+
+    def unfenced(yard, worker, report):
+        """A late record settles whichever attempt its task is on now."""
+        for batch in list(yard.batches.values()) if report.records and report.batch not in yard.batches else ():
+            if batch.slot.step.id == report.step and report.records[0].position in batch.open_tasks():
+                worker, report = batch.slot.worker, replace(report, batch=batch.id, returned=None, lost=False)
+        fenced(yard, worker, report)
+
+    monkeypatch.setattr(reports, "on_report", unfenced)
+    assert_caught("a record decides only its own attempt")
+
+
+def test_launchers_that_never_pause_are_caught(monkeypatch):
+    monkeypatch.setattr(Agent, "_launchers_lease", lambda agent: Lease(math.inf))
+    assert_caught("no two attempts of a task run at once|--max-running holds")
+
+
+def test_a_server_that_does_not_wait_out_the_lease_is_caught(monkeypatch):
+    monkeypatch.setattr(workers, "LEASE_MARGIN", 0.5)
+    assert_caught("a living worker gets a full lease")
+
+
+def test_an_outbox_that_forgets_what_it_has_sent_is_caught(monkeypatch):
+    monkeypatch.setattr(Outbox, "rewind", lambda outbox: None)
+    monkeypatch.setattr(chaos, "CALM_SECONDS", 300)
+    assert_caught("work finishes|every attempt is accounted|no record is lost|nothing runs again")
+
+
+def test_a_change_that_is_not_stored_is_caught(monkeypatch):
+    store = Yard.store
+    monkeypatch.setattr(Yard, "store", lambda yard, change: isinstance(change, Host) or store(yard, change))
+    assert_caught("a reloaded core has the same hosts")
+
+
+def test_over_commitment_is_caught(monkeypatch):
+    monkeypatch.setattr(Room, "fits", lambda room, needed: needed.cpus <= room.cpus)
+    assert_caught("no worker is over-committed")
+
+
+def test_room_that_is_left_unused_is_caught(monkeypatch):
+    monkeypatch.setattr(placement, "_seek_room", lambda yard, claim: None)
+    assert_caught("no task waits beside free room")
+
+
+def test_soak_says_how_to_replay_a_failing_seed(monkeypatch, capsys):
+    monkeypatch.setattr(claims, "enlist", lambda yard, step, standing: None)
+    assert soak.main(["1", "--first", "7", "--processes", "1"]) == 1
+    assert "python -m tests.simulator.soak --replay 7\n0 of 1 seeds passed" in capsys.readouterr().out
