@@ -41,6 +41,7 @@ class Yard:
         self.mark = os.urandom(8).hex()
         self.env = {**os.environ, "JOBYARD_HOME": str(self.home), "TEST_MARK": self.mark}
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.prefix = []  # words to put before `jobyard`, such as a command that enters a namespace
         self._started = []
         self._clients = []
 
@@ -70,7 +71,7 @@ class Yard:
         options = {"env": self.env, "cwd": self.folder, "timeout": PATIENCE, "capture_output": True} | options
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        done = subprocess.run([JOBYARD, *map(_word, arguments)], **options)
+        done = subprocess.run([*self.prefix, JOBYARD, *map(_word, arguments)], **options)
         assert b"Traceback (most" not in (done.stderr or b"") or b"jobyard/" not in done.stderr, done.stderr.decode()
         assert expect in (None, done.returncode), f"exit {done.returncode}: {done.stderr!r}"
         return done
@@ -79,7 +80,7 @@ class Yard:
         """Runs `jobyard ARGUMENTS` in the background."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"env": self.env, "cwd": self.folder} | pipes | options
-        self._started.append(subprocess.Popen([JOBYARD, *map(_word, arguments)], **options))
+        self._started.append(subprocess.Popen([*self.prefix, JOBYARD, *map(_word, arguments)], **options))
         return self._started[-1]
 
     def shell(self, line, expect=0, **options):
