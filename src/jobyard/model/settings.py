@@ -1,5 +1,6 @@
 """Settings as users write them, in `config.toml` or as options. Keys bear the names of their options."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import TypeVar
@@ -58,6 +59,9 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     scratch: str | None = None  # the folder under which tasks get their TMPDIR
     join: str | None = None  # the path of an invitation
 
+    def host_name(self) -> str:
+        return self.name or os.uname().nodename
+
     def mem_bytes(self) -> int | None:
         if self.mem is None:
             return None
@@ -83,3 +87,8 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     server: ServerSettings = ServerSettings()
     worker: WorkerSettings = WorkerSettings()  # of the local worker
+
+    def check(self) -> None:
+        self.server.address()
+        self.server.lease_seconds()
+        self.worker.check()

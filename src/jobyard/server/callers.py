@@ -14,10 +14,10 @@ from jobyard.core.events import Arrived, Disconnected, Heard, Outcome
 from jobyard.model.changes import UploadAbandoned
 from jobyard.model.codec import Text, decode, decode_any, encode
 from jobyard.model.errors import Refused
-from jobyard.model.orders import Fetch, Fetched, Hello, WorkerMessage
+from jobyard.model.orders import Delivery, Fetch, Fetched, Hello, Report, WorkerMessage
 from jobyard.model.records import Chunk
 from jobyard.server.desk import ClientRequest
-from jobyard.server.disk import DISK_ERRORS
+from jobyard.server.disk import DISK_ERRORS, RESERVE_BYTES
 from jobyard.server.pump import RETRY_SECONDS
 from jobyard.store.store import Store
 from jobyard.wire import requests
@@ -133,7 +133,18 @@ class Caller:
         if isinstance(message, Fetch):
             self._start(self._fetch(message))
         elif not isinstance(message, Hello):
+            if isinstance(message, Delivery) and message.report.chunks:
+                self._shed_cancelled_output(message.report)
             self._server.pump.post(Heard(self._worker, message), self.channel)
+
+    def _shed_cancelled_output(self, report: Report) -> None:
+        """Reports come in order, so output that does not fit holds up all that follows. Cancelling is the way out."""
+        batch = self._server.pump.core.yard.batches.get(report.batch)
+        if batch and not self._server.disk.has_room_for_output(RESERVE_BYTES):
+            for standing in batch.piles:
+                if standing.intent and standing.intent.then == "cancelled":
+                    cancelled = batch.slot.step.piles[standing]
+                    report.chunks = [chunk for chunk in report.chunks if chunk.position not in cancelled]
 
     async def _fetch(self, fetch: Fetch) -> None:
         """A worker gets only the checkpoint of a task that it has been given."""

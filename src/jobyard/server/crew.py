@@ -13,11 +13,13 @@ from jobyard.core.events import Died, Dismissed
 from jobyard.home.paths import Home
 from jobyard.model import stored
 from jobyard.model.orders import WorkerKind
+from jobyard.model.process import ProcessId
 from jobyard.model.settings import Settings, WorkerSettings
 from jobyard.server.pump import Pump
 
 COURIER = WorkerSettings(cpus=4, gpu_ids="")  # so many notices at once
 LONGEST_PAUSE = 30
+SWEEP_PAUSE = 5  # after one that failed, as on a host that has run out of processes
 
 log = logging.getLogger("jobyard.server")
 
@@ -27,10 +29,15 @@ class Crew:
         self._home = home
         self._pump = pump
         self.settings = settings
-        self.closing = False
+        self.closing = False  # the core knows this too, but forgets it when it is reloaded
         self._starting: dict[WorkerKind, asyncio.Task[None]] = {}
         self._vigils: dict[str, asyncio.Task[None]] = {}
         self._children: list[subprocess.Popen[bytes]] = []
+
+    @property
+    def local_host_served(self) -> bool:
+        """By the local worker, or by one that was started by hand under its name."""
+        return bool(self.present("local") or self._pump.core.yard.workers_on.get(self.settings.worker.host_name()))
 
     def present(self, kind: WorkerKind) -> list[stored.Worker]:
         return [worker.stored for worker in self._pump.core.yard.own_workers if worker.stored.kind == kind]
@@ -42,6 +49,15 @@ class Crew:
                 self._starting[kind] = asyncio.create_task(self._start(kind))
         if not self.settings.server.local_worker and not all(each.leaving for each in self.present("local")):
             self._pump.post(Dismissed("local"))
+
+    def end_latecomers(self, known: list[ProcessId]) -> list[ProcessId]:
+        """Those that were started and have yet to say hello. Returns them."""
+        pids = {process.pid for process in known}
+        late = [child for child in self._children if child.pid not in pids and child.poll() is None]
+        processes = [ProcessId.of(child.pid) for child in late]
+        for child in late:
+            child.terminate()
+        return processes
 
     def watch_absent(self) -> None:
         for worker in self._pump.core.yard.workers.values():
@@ -55,14 +71,15 @@ class Crew:
     async def bury_namesakes(self, host: str) -> None:
         """So that a worker started in place of a dead one finds the name free."""
         for worker in [each.stored for each in self._pump.core.yard.workers_on.get(host, ())]:
-            if worker.watched and worker.process.gone():
+            if worker.watched and _dead(worker):
                 await self._bury(worker)
 
     def _missing(self, kind: WorkerKind) -> bool:
-        wanted = (
-            self.settings.server.local_worker if kind == "local" else COURIER_NEEDS in self._pump.core.yard.contenders
-        )
-        return wanted and not self.closing and not self.present(kind)
+        if self.closing or self._pump.core.yard.closing:
+            return False
+        if kind == "local":
+            return self.settings.server.local_worker and not self.local_host_served
+        return COURIER_NEEDS in self._pump.core.yard.contenders and not self.present(kind)
 
     async def _start(self, kind: WorkerKind) -> None:
         pause = 0.1
@@ -85,7 +102,7 @@ class Crew:
         pause = 0.005
         try:
             while (live := self._pump.core.yard.workers.get(worker.id)) and not live.connected:
-                if worker.process.gone():
+                if _dead(worker):
                     await self._bury(worker)
                     return
                 await asyncio.sleep(pause := min(2 * pause, 1))
@@ -94,10 +111,25 @@ class Crew:
 
     async def _bury(self, worker: stored.Worker) -> None:
         """Its tasks may run again only once they are known to be gone."""
-        sweeper = _python("jobyard.worker.sweep", os.fsdecode(worker.scratch), worker.id)
-        while sweeper.poll() is None:
-            await asyncio.sleep(0.01)
+        while not await _sweep(worker):
+            await asyncio.sleep(SWEEP_PAUSE)
         self._pump.post(Died(worker.id))
+
+
+def _dead(worker: stored.Worker) -> bool:
+    """After `--take-over`, the last server's workers are out of sight. Those without a lease would never be lost."""
+    return worker.process.gone() if worker.lease else not worker.process.alive()
+
+
+async def _sweep(worker: stored.Worker) -> bool:
+    try:
+        sweeper = _python("jobyard.worker.sweep", os.fsdecode(worker.scratch), worker.id)
+    except OSError as error:
+        log.error("cannot clean up after the worker on %s: %s", worker.host, error)
+        return False
+    while sweeper.poll() is None:
+        await asyncio.sleep(0.01)
+    return sweeper.returncode == 0
 
 
 def _python(module: str, *arguments: str) -> subprocess.Popen[bytes]:

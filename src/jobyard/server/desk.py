@@ -42,11 +42,9 @@ class Desk:
         pump, server = self._pump, self._server
         match request:
             case requests.Upload(page):
-                self._disk.require_room()
-                return await pump.request(Outcome([PageUploaded(upload, page)]))
+                return await pump.request(Outcome([PageUploaded(upload, page)]), new_work=True)
             case requests.Submit(id, spec):
-                self._disk.require_room()
-                return await pump.request(events.Submitted(spec, upload), id)
+                return await pump.request(events.Submitted(spec, upload), id, new_work=True)
             case requests.Check(policy):
                 return list(filter(None, [jobs.unmet_by_policy(pump.core.yard, policy)]))
             case requests.Steer():
@@ -75,14 +73,15 @@ class Desk:
                 return [explain.host_info(pump.core.yard, host) for _, host in sorted(pump.core.yard.hosts.items())]
             case requests.SteerHost(id, action, name):
                 return await pump.request(events.HostSteered(action, name), id)
+            # These take several steps, and must not be left half done if their client goes away.
             case requests.Invite(name):
-                return await server.gate.invite(name)
+                return await asyncio.shield(server.gate.invite(name))
             case requests.Revoke(id, name):
-                return await server.gate.revoke(name, id)
+                return await asyncio.shield(server.gate.revoke(name, id))
             case requests.Configure(settings):
-                return await server.configure(settings)
+                return await asyncio.shield(server.configure(settings))
             case requests.Stop(force):
-                return await server.stop(force)
+                return await asyncio.shield(server.stop(force))
 
     async def _read(self, address: str, query: Callable[[Store, Target], T]) -> T:
         return await self._disk(lambda store: query(store, resolve(store, address)))
@@ -113,8 +112,10 @@ class Desk:
 
     async def _why(self, address: str) -> Explanation:
         selection = await self._read(address, lambda _, target: target.selection())
-        delays = explain.delays(self._pump.core.yard, selection)
-        return await self._read(address, lambda store, target: why.explain(store, target, delays))
+        yard = self._pump.core.yard
+        delays = explain.delays(yard, selection)
+        most_memory = max((host.offer.mem for host in yard.hosts.values()), default=0)
+        return await self._read(address, lambda store, target: why.explain(store, target, delays, most_memory))
 
     async def _steer(self, request: requests.Steer) -> int:
         def event(store: Store) -> events.Steered:

@@ -17,6 +17,7 @@ from jobyard.store.store import Store
 T = TypeVar("T")
 DISK_ERRORS = (sqlite3.DatabaseError, OSError)
 RESERVE_BYTES = 8 << 20
+SMALL_OUTPUT_BYTES = 64 << 10  # in one commit, that may come out of the reserve
 
 
 class Disk:
@@ -27,12 +28,15 @@ class Disk:
         try:
             self.store = Store(home.database, home.packs)
         except DISK_ERRORS as error:
-            cure = "Free some space there." if "full" in str(error) or "I/O" in str(error) else "Mend or restore it."
-            raise Refused(f"{home.database} cannot be opened: {error}.", cure) from None
+            raise Refused(f"{home.database} cannot be opened: {error}.", _cure_for(str(error))) from None
         self._thread = ThreadPoolExecutor(1)
+        self._closed = False
+        self._reserve_bytes = min(RESERVE_BYTES, shutil.disk_usage(home.path).total // 16)
         self._short_of_room = self._keep_reserve() in (errno.ENOSPC, errno.EDQUOT)
 
     async def __call__(self, work: Callable[[Store], T]) -> T:
+        if self._closed:
+            await asyncio.Future()  # the process is about to end, and its clients will ask the next server
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.store)
 
     def give_up_reserve(self) -> None:
@@ -46,6 +50,12 @@ class Disk:
             raise self.refusal(os.strerror(code))
         self._short_of_room = False
 
+    def has_room_for_output(self, size: int) -> bool:
+        """Output must not use up the reserve, or the task that writes it could no longer be cancelled."""
+        if not self._short_of_room or size <= SMALL_OUTPUT_BYTES:
+            return True
+        return shutil.disk_usage(self._home.path).free >= size + self._reserve_bytes
+
     def refusal(self, reason: object) -> Refused:
         return Refused(
             f"Jobyard cannot write to {self._home.path} ({reason}), so nothing was done. The disk may be full.",
@@ -53,15 +63,15 @@ class Disk:
         )
 
     async def close(self) -> None:
-        await self(Store.close)
+        self._closed = True
+        await asyncio.wrap_future(self._thread.submit(self.store.close))
 
     def _keep_reserve(self) -> int | None:
         """Returns the error's number, if there is one."""
-        usage = shutil.disk_usage(self._home.path)
-        size = min(RESERVE_BYTES, usage.total // 16)
+        size = self._reserve_bytes
         if os.path.exists(self._home.reserve) or not size:
             return None
-        if usage.free < 2 * size:
+        if shutil.disk_usage(self._home.path).free < 2 * size:
             return errno.ENOSPC
         try:
             with open(self._home.reserve, "wb") as file:
@@ -71,3 +81,9 @@ class Disk:
                 os.unlink(self._home.reserve)
             return error.errno
         return None
+
+
+def _cure_for(complaint: str) -> str:
+    if "locked" in complaint:
+        return "Another process has it open. End that one first."
+    return "Free some space there." if "full" in complaint or "I/O" in complaint else "Mend or restore it."

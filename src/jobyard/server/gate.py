@@ -6,6 +6,7 @@ import re
 import secrets
 import socket
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 from jobyard.core.events import Outcome
@@ -30,6 +31,7 @@ class Gate:
         self._listener: asyncio.Server | None = None
         self.address: tuple[str, int] | None = None
         self.admitted: dict[Channel, str] = {}
+        self._inviting = asyncio.Lock()
 
     def name_of(self, token: str) -> str | None:
         return self._credentials.get(tls.digest(token))
@@ -69,16 +71,9 @@ class Gate:
                 "The server takes no connections from other hosts, so an invitation would lead nowhere.",
                 "Let it first: jobyard server start --listen 0.0.0.0:7341",
             )
-        taken = {OWN, *self._credentials.values()}
-        name = name or next(name for number in range(1, len(taken) + 2) if (name := f"worker-{number}") not in taken)
-        if name in taken or not re.fullmatch(NAME, name, re.ASCII):
-            cure = (
-                f"Choose another, or first: jobyard revoke {name}"
-                if name in taken
-                else "Use letters, digits and dashes."
-            )
-            raise Refused(f"An invitation cannot be named `{name}`{': that name is taken' * (name in taken)}.", cure)
-        return self._invitation(name, await self._issue(name))
+        async with self._inviting:
+            name = self._free_name(name)
+            return self._invitation(name, await self._issue(name))
 
     async def revoke(self, name: str, command: str) -> int:
         def withdrawal(store: Store) -> Outcome:
@@ -109,6 +104,18 @@ class Gate:
             accept, sock=link, ssl=context, ssl_handshake_timeout=HANDSHAKE_SECONDS, backlog=1024
         )
         self.address = host, link.getsockname()[1]
+
+    def _free_name(self, wanted: str | None) -> str:
+        taken = {OWN, *self._credentials.values()}
+        name = str(wanted or next(name for number in count(1) if (name := f"worker-{number}") not in taken))
+        if name in taken:
+            raise Refused(
+                f"An invitation cannot be named `{name}`: that name is taken.",
+                f"Choose another, or first: jobyard revoke {name}",
+            )
+        if not re.fullmatch(NAME, name, re.ASCII):
+            raise Refused(f"An invitation cannot be named `{name}`.", "Use letters, digits and dashes.")
+        return name
 
     async def _issue(self, name: str) -> str:
         token = secrets.token_urlsafe(32)

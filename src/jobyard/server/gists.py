@@ -1,54 +1,96 @@
-"""Merges failures whose last words differ in a word or two, so that thousands read as a few problems."""
+"""Merges failures that differ only in the ids they mention, so that thousands read as a few problems.
+
+Two messages that differ in a word may be two faults. Only a crowd of them shows that the word is an id.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from statistics import median_low
 
 from jobyard.model.records import Cause
 from jobyard.store.archive import FailureGroup
 
-MOST_PATTERNS = 12  # for each ending and number of words; further messages are lumped together
 WILD = "*"
+MORE = "..."
+CROWD = 8  # so many different messages; or half as many, if most were seen only once
+
+Words = tuple[str, ...]
 
 
 @dataclass(slots=True)
 class Problem:
     cause: Cause
     status: int  # the exit code, or minus the signal
-    words: list[str] | None  # None: various
-    example: int  # a position
-    hosts: Counter[str] = field(default_factory=Counter)
+    words: Words
+    groups: list[FailureGroup] = field(default_factory=list)
+    count: int = 0
 
     @property
     def gist(self) -> str:
-        return "various messages" if self.words is None else " ".join(self.words)
+        return "various messages" if self.words == (MORE,) else " ".join(self.words)
+
+    @property
+    def example(self) -> int:
+        """A position."""
+        return min(group.first for group in self.groups)
+
+    @property
+    def hosts(self) -> Counter[str]:
+        hosts = Counter[str]()
+        for group in self.groups:
+            hosts[group.host] += group.count
+        return hosts
+
+    def add(self, groups: list[FailureGroup]) -> None:
+        self.groups += groups
+        self.count += sum(group.count for group in groups)
 
 
-def problems(groups: Iterable[FailureGroup]) -> list[Problem]:
-    """The largest first."""
-    alike: defaultdict[tuple[Cause, int, int], list[Problem]] = defaultdict(list)
-    for group in sorted(groups, key=lambda group: -group.count):
-        words = group.gist.split()
+def problems(groups: Iterable[FailureGroup], room: int) -> list[Problem]:
+    """The largest first. While there are more than there is room for, rare ones are lumped more coarsely."""
+    distinct: dict[Hashable, Problem] = {}
+    for group in groups:
         status = group.status if group.cause in ("exit", "signal") else 0  # a task that is stopped may end in any way
-        known = alike[group.cause, status, len(words)]
-        problem = next((problem for problem in known if _absorbs(problem, words)), None)
-        if problem is None:
-            problem = Problem(group.cause, status, words if len(known) < MOST_PATTERNS else None, group.first)
-            known.append(problem)
-        problem.hosts[group.host] += group.count
-        problem.example = min(problem.example, group.first)
-    return sorted(
-        (problem for known in alike.values() for problem in known), key=lambda problem: -problem.hosts.total()
-    )
+        key = group.cause, status, tuple(group.gist.split())
+        (distinct.get(key) or distinct.setdefault(key, Problem(*key))).add([group])
+    found = list(distinct.values())
+    found = _merged(found, _without_ids(found), spread=10)
+    for coarser in (_heading, lambda _: (MORE,)):
+        if len(found) > room:
+            found = _merged(found, coarser, spread=2)
+    return sorted(found, key=lambda problem: -problem.count)
 
 
-def _absorbs(problem: Problem, words: list[str]) -> bool:
-    """Messages are one if they begin alike, and at most a quarter of their words vary."""
-    if problem.words is None or problem.words == words:
-        return True
-    merged = [ours if ours == theirs else WILD for ours, theirs in zip(problem.words, words, strict=True)]
-    varying = sum(ours != theirs for ours, theirs in zip(merged, words, strict=True))
-    if problem.words[0] != words[0] or 4 * varying > len(words):
-        return False
-    problem.words = merged
-    return True
+def _without_ids(found: list[Problem]) -> Callable[[Problem], Words]:
+    """A word may be an id if few other messages have it in the same place. Ids are at most half of a message."""
+    seen = Counter((len(each.words), at, word) for each in found for at, word in enumerate(each.words))
+
+    def pattern(problem: Problem) -> Words:
+        size = len(problem.words)
+        words = tuple(word if seen[size, at, word] >= CROWD // 2 else WILD for at, word in enumerate(problem.words))
+        return words if 2 * (words.count(WILD) - problem.words.count(WILD)) <= size else problem.words
+
+    return pattern
+
+
+def _heading(problem: Problem) -> Words:
+    """Such as the class of an exception."""
+    return (problem.words[0], MORE) if problem.words and problem.words[0].endswith(":") else problem.words
+
+
+def _merged(found: list[Problem], pattern: Callable[[Problem], Words], spread: int) -> list[Problem]:
+    """A problem that is over `spread` times as common as most with its pattern stays apart from them."""
+    alike: defaultdict[tuple[Cause, int, Words], list[Problem]] = defaultdict(list)
+    for problem in found:
+        alike[problem.cause, problem.status, pattern(problem)].append(problem)
+    merged = []
+    for key, members in alike.items():
+        typical = median_low([member.count for member in members])
+        crowd = [member for member in members if member.count <= spread * typical]
+        if len(crowd) < (CROWD // 2 if typical == 1 else CROWD):
+            merged += members
+        else:
+            merged += [lump := Problem(*key), *(member for member in members if member.count > spread * typical)]
+            lump.add([group for member in crowd for group in member.groups])
+    return merged

@@ -5,7 +5,9 @@ history reads it then.
 """
 
 import asyncio
+import errno
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,7 +18,7 @@ from msgspec import Raw
 
 from jobyard.core.door import Core
 from jobyard.core.events import Admit, Arrived, Disconnected, Drop, Effect, Event, Heard, Outcome, Send, Tick
-from jobyard.model.changes import Change, Receipt
+from jobyard.model.changes import Change, OutputKept, Receipt
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
 from jobyard.model.items import Rows
@@ -41,6 +43,7 @@ class _Entry:
     channel: Channel | None = None  # of the worker that it came from
     command: str = ""
     waiter: "asyncio.Future[int] | None" = None
+    new_work: bool = False  # it is refused while the disk is short of room
     alone: bool = False  # it was in a commit that failed, perhaps through no fault of its own
     result: int | Refused = 0
 
@@ -68,10 +71,12 @@ class Pump:
         """A worker's event is dropped if its commit fails: the worker is cut off, and sends it again."""
         self._enqueue(_Entry(work, channel))
 
-    def request(self, work: Work | Callable[[Store], Work], command: str = "") -> "asyncio.Future[int]":
+    def request(
+        self, work: Work | Callable[[Store], Work], command: str = "", new_work: bool = False
+    ) -> "asyncio.Future[int]":
         """A callable makes its event from the store. A command's id is carried out once."""
         waiter = asyncio.get_running_loop().create_future()
-        self._enqueue(_Entry(work, command=command, waiter=waiter))
+        self._enqueue(_Entry(work, command=command, waiter=waiter, new_work=new_work))
         return waiter
 
     async def run(self) -> None:
@@ -114,6 +119,7 @@ class Pump:
                 if entry.command:
                     receipts[entry.command] = outcome.answer
                     changes.append(Receipt(entry.command, outcome.answer))
+        self._require_room_for_output(changes)
         orders = [effect.order for effect, _ in effects if isinstance(effect, Send)]
         if changes or any(isinstance(order, Allocate | Run) for order in orders):
             await self._disk(partial(_commit, changes, orders))
@@ -125,12 +131,12 @@ class Pump:
         self.on_commit({change.job for change in changes if isinstance(change, Step)})
 
     def _decide(self, entry: _Entry, work: Work) -> Outcome | None:
-        if isinstance(work, Outcome):
-            return work
         if isinstance(work, Heard | Disconnected) and self._current.get(work.worker) is not entry.channel:
             return None  # from a connection that has been replaced, or was never admitted
         try:
-            outcome = self.core.handle(work, self.now())
+            if entry.new_work:
+                self._disk.require_room()
+            outcome = work if isinstance(work, Outcome) else self.core.handle(work, self.now())
         except Refused as refusal:
             entry.result = refusal
             return None
@@ -141,6 +147,11 @@ class Pump:
             if worker := self.core.yard.workers.get(work.worker):
                 self.on_absence(worker.stored)
         return outcome
+
+    def _require_room_for_output(self, changes: list[Change]) -> None:
+        size = sum(len(chunk.data) for change in changes if isinstance(change, OutputKept) for chunk in change.chunks)
+        if not self._disk.has_room_for_output(size):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _release(self, effect: Effect, channel: Channel | None) -> None:
         match effect:

@@ -41,8 +41,7 @@ class Server:
     def __init__(self, home: Home, me: owner.Owner) -> None:
         self.home = home
         self._me = me
-        settings = read_settings(home)
-        settings.worker.check()
+        settings = _checked_settings(home)
         self.disk = Disk(home)
         reader = self.disk.store.reader
         self.yard_id = reader.yard_id()
@@ -96,13 +95,9 @@ class Server:
         yard = self.pump.core.yard
         own = [worker.stored.process for worker in yard.own_workers]
         grace = max((batch.limits.grace for batch in yard.batches.values()), default=0)
-        was_closing, self.crew.closing = self.crew.closing, True
-        try:
-            await self.pump.request(Closing(force))
-        except Refused:
-            self.crew.closing = was_closing
-            raise
-        await asyncio.shield(self._wind_down(own, grace + STOP_SECONDS))
+        await self.pump.request(Closing(force))
+        self.crew.closing = True
+        await self._wind_down(own + self.crew.end_latecomers(own), grace + STOP_SECONDS)
         return 0
 
     async def _wind_down(self, own: list[ProcessId], seconds: float) -> None:
@@ -150,7 +145,7 @@ class Server:
         await self.watchers.until(
             lambda: self.pump.failed_at or all(worker.connected for worker in local()), RETURN_SECONDS
         )
-        await self.watchers.until(lambda: self.pump.failed_at or local(), LOCAL_WORKER_SECONDS)
+        await self.watchers.until(lambda: self.pump.failed_at or crew.local_host_served, LOCAL_WORKER_SECONDS)
 
     async def _listen_locally(self) -> None:
         if self._listener:
@@ -184,3 +179,12 @@ class Server:
                 if owner.read_owner(self.home) != self._me:
                     log.error("ending, since %s no longer names this server", self.home.owner)
                     self._ended.set()
+
+
+def _checked_settings(home: Home) -> Settings:
+    settings = read_settings(home)
+    try:
+        settings.check()
+    except Refused as refusal:
+        raise Refused(f"{home.settings} cannot be used: {refusal.cause}", "Mend that file, or delete it.") from None
+    return settings

@@ -1,32 +1,34 @@
 """Answers `why`: what failed, grouped into problems; what waits, and for what; and what to type next."""
 
 import shlex
+import signal
 from collections import Counter
 from collections.abc import Iterator
 
 from jobyard.core.explain import Delay
 from jobyard.model.codec import Text
-from jobyard.model.records import signal_name
+from jobyard.model.records import Record, signal_name
 from jobyard.model.units import counted, show_duration, show_size
 from jobyard.model.views import Explanation, Finding
 from jobyard.server.addresses import NOTICE, Part, Target, task_name, whole_step
+from jobyard.server.culprits import broken_hosts
 from jobyard.server.gists import Problem, problems
 from jobyard.server.statuses import status
 from jobyard.store.archive import FailureGroup, HostTotals, StoredAttempt
 from jobyard.store.store import Store
 
-MOST_PROBLEMS = 7
+MOST_PROBLEMS = 6  # that fit one screen, with a line for the rest
 MOST_HOSTS = 50
 GROSS = 4  # times what was used, for asking too much
 WORTH_MENTION_BYTES = 512 << 20
-ALONE = 3  # failures on a host with no success, while others have some, that point at the host
 
 
-def explain(store: Store, target: Target, delays: list[Delay]) -> Explanation:
+def explain(store: Store, target: Target, delays: list[Delay], most_memory: int) -> Explanation:
+    """`most_memory` is what the largest host offers."""
     standing = status(store, target)
     findings: list[Finding] = []
     for part in target.parts:
-        findings += _StepInquiry(store, target, part).findings()
+        findings += _StepInquiry(store, target, part, most_memory).findings()
     for delay in sorted(delays, key=lambda delay: (delay.reason.state == "running", -delay.count)):
         findings.append(_delay(store, target, delay))
     # The core counts every task that is handed out as running. Users count those that have started.
@@ -70,118 +72,105 @@ def _failed_notices(store: Store, target: Target) -> Iterator[Finding]:
 
 
 class _StepInquiry:
-    def __init__(self, store: Store, target: Target, part: Part) -> None:
+    def __init__(self, store: Store, target: Target, part: Part, most_memory: int) -> None:
         self._store = store
         self._job = target.id
         self._subject = _subject(store, target)
         self._part = part
         self._step = part.step
+        self._most_memory = most_memory
         self._totals: dict[str, HostTotals] = store.archive.host_totals(part.step.id)
 
     def findings(self) -> Iterator[Finding]:
-        part = self._part
-        groups = self._store.archive.failures(part.step.id, part.start, part.stop)
-        broken = self._broken_hosts(groups)
-        on_hosts = [group for group in groups if group.host in broken and group.cause in ("start", "exit", "signal")]
-        found = problems(
-            group for group in groups if not (group.host in broken and group.cause in ("start", "exit", "signal"))
-        )
-        findings = [self._failure(problem) for problem in found[:MOST_PROBLEMS]]
-        findings += [
-            self._broken_host(host, problems(each for each in on_hosts if each.host == host)) for host in broken
-        ]
-        yield from sorted(findings, key=lambda finding: -finding.count)
-        if rest := found[MOST_PROBLEMS:]:
-            count = sum(problem.hosts.total() for problem in rest)
-            command = Text(f"jobyard attempts {self._subject}")
-            yield Finding(
-                "failed", "various", count, f"in {counted(len(rest), 'other way')}", blame="job", next=[command]
-            )
+        yield from self._failures()
         yield from self._cancellations()
         yield from self._over_asking()
 
-    def _broken_hosts(self, groups: list[FailureGroup]) -> list[str]:
-        """Those that the core suspects; and those that never once succeeded, where no other host fails as they do."""
-        hosts_of: dict[tuple[str, int, str], set[str]] = {}
-        for group in groups:
-            hosts_of.setdefault((group.cause, group.status, group.gist), set()).add(group.host)
-        alone: Counter[str] = Counter()
-        for group in groups:
-            if len(hosts_of[group.cause, group.status, group.gist]) == 1 and group.cause in ("start", "exit", "signal"):
-                alone[group.host] += group.count
-        healthy = {host for host, totals in self._totals.items() if totals.successes}
-        hopeless = {host for host, count in alone.items() if count >= ALONE and healthy and host not in healthy}
-        # A suspect that fails just as the others do has only been unlucky.
-        suspects = {host for host, tally in self._step.suspects.items() if tally.blamed or alone[host]}
-        return sorted(hopeless | suspects)[:MOST_PROBLEMS]
+    def _failures(self) -> Iterator[Finding]:
+        part, whole = self._part, whole_step(self._step)
+        groups = self._store.archive.failures(part.step.id, part.start, part.stop)
+        evidence = groups if part == whole else self._store.archive.failures(part.step.id, whole.start, whole.stop)
+        broken = broken_hosts(self._store, self._step, self._totals, evidence)
+        named, findings = sorted(broken)[:MOST_PROBLEMS], []
+        excused = {_kind(group) for host in named for group in broken[host]}
+        for host in named:
+            if own := [group for group in groups if group.host == host and _kind(group) in excused]:
+                findings.append(self._broken_host(host, own))
+            elif part == whole:
+                findings.append(self._overcome_host(host))
+        room = max(MOST_PROBLEMS - len(findings), 2)
+        found = problems((group for group in groups if _kind(group) not in excused), room)
+        shown = found[:room]
+        findings += [self._failure(problem) for problem in shown]
+        findings.sort(key=lambda finding: -finding.count)
+        if not any(self._command("retry") in finding.next for finding in findings):
+            self._suggest_retry(findings)
+        yield from findings
+        if rest := found[len(shown) :]:
+            count, summary = sum(problem.count for problem in rest), f"failed in {counted(len(rest), 'other way')}"
+            yield Finding("failed", "various", count, summary, blame="job", next=[self._command("attempts")])
 
-    def _broken_host(self, host: str, found: list[Problem]) -> Finding:
-        drain = Text(f"jobyard host drain {host}")
-        if not found:
-            summary = (
-                f"{host} failed {counted(self._step.suspects[host].streak, 'task')} in a row that other hosts can run"
-            )
-            return Finding(None, "host", self._step.suspects[host].streak, summary, blame="host", next=[drain])
-        finding = self._failure(found[0])
-        finding.count = sum(problem.hosts.total() for problem in found)
+    def _suggest_retry(self, findings: list[Finding]) -> None:
+        """Once, after the last of the problems that the user has to mend."""
+        for finding in [each for each in findings if each.cause not in ("memory", "time", "host")][-1:]:
+            finding.next.append(self._command("retry"))
+
+    def _command(self, verb: str, options: str = "") -> Text:
+        return Text(f"jobyard {verb} {self._subject} {options}".rstrip())
+
+    def _overcome_host(self, host: str) -> Finding:
+        streak = self._step.suspects[host].streak
+        summary = f"{host} failed {counted(streak, 'task')} in a row that other hosts can run"
+        return Finding(None, "host", streak, summary, blame="host", next=[_drain(host)])
+
+    def _broken_host(self, host: str, groups: list[FailureGroup]) -> Finding:
+        finding = self._failure(problems(groups, room=1)[0])
+        finding.count = sum(group.count for group in groups)
         finding.summary = f"failed on {host} alone, while other hosts succeed: {finding.summary}"
         finding.blame, finding.hosts = "host", {host: finding.count}
-        finding.next = [drain, Text(f"jobyard retry {self._subject}")]
+        finding.next = [_drain(host), self._command("retry")]
         return finding
 
     def _failure(self, problem: Problem) -> Finding:
-        example = _address(self._store, self._job, self._step.id, problem.example)
-        attempt = self._store.archive.attempts_of(self._step.id, problem.example)[-1]
-        [(_, standing)] = self._store.reader.spans(self._step.id, problem.example, problem.example + 1)
-        count = problem.hosts.total()
-        summary, options = self._describe(problem, attempt)
-        details = [
-            detail for detail in (standing.history.note, attempt.record.error) if detail and detail not in summary
-        ]
-        retry = Text(f"jobyard retry {self._subject}{options}")
-        commands = (
-            [retry] if options or problem.cause == "lost" else [Text(f"jobyard replay {shlex.quote(example)}"), retry]
-        )
-        hosts = dict(problem.hosts.most_common(MOST_HOSTS))
+        position = problem.example
+        example = _address(self._store, self._job, self._step.id, position)
+        attempt = self._store.archive.attempts_of(self._step.id, position)[-1]
+        [(_, standing)] = self._store.reader.spans(self._step.id, position, position + 1)
+        record, hosts = attempt.record, dict(problem.hosts.most_common(MOST_HOSTS))
+        summary = _summary(problem, record)
+        details = [detail for detail in (standing.history.note, record.error) if detail and detail not in summary]
+        commands = [Text(f"jobyard replay {shlex.quote(example)}")]
+        if options := self._higher_limit(attempt):
+            commands = [self._command("retry", options)]
+        elif problem.cause == "memory":
+            details.append("No host offers more memory than it had.")
+        elif problem.cause == "lost":
+            commands = [self._command("retry")]  # and no replay, since it may be what brings hosts down
         return Finding(
             "failed",
             problem.cause,
-            count,
+            problem.count,
             summary,
             details,
             attempt.blame,
             example,
-            attempt.record.last_words,
+            record.last_words,
             hosts,
             commands,
         )
 
-    def _describe(self, problem: Problem, attempt: StoredAttempt) -> tuple[str, str]:
-        """In a few words; and the options with which a retry might fare better."""
+    def _higher_limit(self, attempt: StoredAttempt) -> str:
+        """The option with which a retry might fare better, if there is one."""
         record, limits = attempt.record, self._store.archive.circumstances(attempt.report).limits
-        match problem.cause:
-            case "memory":
-                needed = max(limits.mem or 0, record.peak)
-                return (
-                    f"out of memory: {record.error} (peak {show_size(record.peak)})",
-                    f" --mem {_above(needed)}..{_above(4 * needed)}",
-                )
-            case "time":
-                seconds = limits.time or record.wall
-                return (
-                    f"out of time: {record.error}",
-                    f" --time {show_duration(2 * seconds)}..{show_duration(8 * seconds)}",
-                )
-            case "start":
-                return f"could not start: {record.error if problem.hosts.total() == 1 else problem.gist}", ""
-            case "exit" | "signal":
-                ending = (
-                    f"killed by {signal_name(-problem.status)}" if problem.status < 0 else f"exit code {problem.status}"
-                )
-                return f"{ending}: {problem.gist}" if problem.gist and problem.hosts.total() > 1 else ending, ""
-            case "lost":
-                return f"lost: {record.error}", ""
-        return f"{problem.cause} too often", ""
+        if attempt.cause == "time":
+            seconds = limits.time or record.wall
+            return f"--time {show_duration(2 * seconds)}..{show_duration(8 * seconds)}"
+        if attempt.cause == "memory":
+            had, most = limits.mem or record.peak, self._most_memory >> 20
+            first, last = (min(times * _above(max(had, record.peak)) >> 20, most) << 20 for times in (1, 4))
+            if first > had:
+                return f"--mem {_exact_size(first)}" + f"..{_exact_size(last)}" * (last > first)
+        return ""
 
     def _cancellations(self) -> Iterator[Finding]:
         part, notes = self._part, Counter[str]()
@@ -190,7 +179,7 @@ class _StepInquiry:
                 notes[span.standing.history.note] += len(span.tasks)
         for note, count in notes.most_common():
             summary = f"cancelled: {note}" if note else "cancelled by the user"
-            yield Finding("cancelled", "cancelled", count, summary, next=[Text(f"jobyard retry {self._subject}")])
+            yield Finding("cancelled", "cancelled", count, summary, next=[self._command("retry")])
 
     def _over_asking(self) -> Iterator[Finding]:
         policy, totals = self._step.policy, self._totals.values()
@@ -199,7 +188,7 @@ class _StepInquiry:
         peak, longest = max(each.peak_memory for each in totals), max(each.longest for each in totals)
         if policy.mem and policy.mem.first >= max(GROSS * peak, WORTH_MENTION_BYTES):
             summary = f"asked {show_size(policy.mem.first)}, peak {show_size(peak)}"
-            advice = f"More tasks would fit at once with --mem {_above(peak)}..{show_size(policy.mem.last)}."
+            advice = f"More tasks would fit at once with --mem {show_size(_above(peak))}..{show_size(policy.mem.last)}."
             yield Finding(None, "over-asking", 0, summary, [advice])
         if policy.time and policy.time.first >= max(100 * longest, 3600):
             yield Finding(
@@ -207,6 +196,43 @@ class _StepInquiry:
             )
 
 
-def _above(size: float) -> str:
+def _kind(group: FailureGroup) -> tuple[object, ...]:
+    return group.host, group.cause, group.status, group.gist
+
+
+def _drain(host: str) -> Text:
+    return Text(f"jobyard host drain {host}")
+
+
+def _summary(problem: Problem, example: Record) -> str:
+    match problem.cause:
+        case "memory":
+            return f"out of memory: {example.error} (peak {show_size(example.peak)})"
+        case "time":
+            return f"out of time: {example.error}"
+        case "start":
+            return f"could not start: {example.error if problem.count == 1 else problem.gist}"
+        case "exit" | "signal":
+            ending = _ending(problem.status)
+            return f"{ending}: {problem.gist}" if problem.gist and problem.count > 1 else ending
+        case "lost":
+            return f"lost: {example.error}"
+    return f"{problem.cause} too often"
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"killed by {signal_name(-status)}"
+    if 128 < status <= 128 + signal.SIGSYS:
+        return f"exit code {status} (a shell's word for {signal_name(status - 128)})"
+    return f"exit code {status}"
+
+
+def _above(size: float) -> int:
     """The next power of two that leaves some room."""
-    return show_size(1 << max(int(size * 1.25).bit_length(), 25))
+    return 1 << max(int(size * 1.25).bit_length(), 25)
+
+
+def _exact_size(size: int) -> str:
+    """Of whole megabytes. Rounded up for show, it could be more than the host has."""
+    return f"{size >> 20}M" if size % (1 << 30) else f"{size >> 30}G"

@@ -56,8 +56,9 @@ class Channel(asyncio.Protocol):
 
     def close(self) -> None:
         """What has been sent is still delivered."""
-        self.closed = True
-        self.transport.close()
+        if not self.closed:  # a TLS transport that is closed twice can no longer be aborted
+            self.closed = True
+            self.transport.close()
 
     def abort(self) -> None:
         self.closed = True

@@ -2,6 +2,7 @@
 
 import hashlib
 import ssl
+from typing import Annotated
 
 import msgspec
 
@@ -11,7 +12,7 @@ from jobyard.model.errors import Refused
 class Invitation(msgspec.Struct, frozen=True):
     name: str
     host: str
-    port: int
+    port: Annotated[int, msgspec.Meta(gt=0, lt=1 << 16)]
     token: str
     certificate: str
 
@@ -24,8 +25,9 @@ class Invitation(msgspec.Struct, frozen=True):
         try:
             with open(path, encoding="utf-8-sig") as file:
                 invitation = msgspec.json.decode(file.read(1 << 16), type=cls)
+            invitation.host.encode("idna")
             client_context(invitation)
-        except (ValueError, msgspec.DecodeError, ssl.SSLError):
+        except (ValueError, TypeError, msgspec.DecodeError, ssl.SSLError):
             raise Refused(f"{path} is not an invitation, or not a whole one.", cure) from None
         except OSError as error:
             raise Refused(f"{path} cannot be read: {error.strerror}.", cure) from None

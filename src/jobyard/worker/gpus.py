@@ -4,29 +4,37 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobyard.launch import tree
 
 
+class _Card(NamedTuple):
+    number: str
+    uuid: str
+    handle: Any
+
+
 @cache
-def _cards() -> dict[str, Any]:
-    """Handles by UUID, in NVML's order. CUDA numbers cards in another, so only UUIDs mean the same to both."""
+def _cards() -> list[_Card]:
+    """Those that work. CUDA numbers cards in another order than NVML, so only UUIDs mean the same to both."""
     import pynvml
 
-    try:
+    cards = []
+    with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        return {pynvml.nvmlDeviceGetUUID(handle): handle for handle in handles}
-    except pynvml.NVMLError:
-        return {}
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with suppress(pynvml.NVMLError):
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                cards.append(_Card(str(index), pynvml.nvmlDeviceGetUUID(handle), handle))
+    return cards
 
 
 def detect() -> tuple[str, ...]:
     """Those that this process was given, if it was given any."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
-        return tuple(_cards())
+        return tuple(card.uuid for card in _cards())
     return tuple(card for card in split(visible) if _handle(card) is not None or card.startswith("MIG-"))
 
 
@@ -60,7 +68,4 @@ def _uses_gpu(pid: int) -> bool:
 
 
 def _handle(card: str) -> Any:
-    cards = _cards()
-    if card.isdigit():
-        return list(cards.values())[int(card)] if int(card) < len(cards) else None
-    return next((handle for uuid, handle in cards.items() if uuid.startswith(card)), None)
+    return next((each.handle for each in _cards() if each.number == card or each.uuid.startswith(card)), None)

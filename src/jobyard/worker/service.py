@@ -43,7 +43,7 @@ class Service:
         self.id = os.urandom(6).hex()
         self.root = survey.scratch_root(settings)
         self._agent = Agent(self, Outbox(os.fsdecode(self.root)))
-        post = Post(survey.host_name(settings), b"", b"")
+        post = Post(settings.host_name(), b"", b"")
         self._launchers = Launchers(self.id, self.root, post, self._on_launcher_message, self._agent.on_launcher_died)
         self._channel: Channel | None = None
         self._yard: str | None = None
@@ -127,7 +127,8 @@ class Service:
         """Returns when the connection has ended, saying whether it was of any use."""
         self._channel = channel
         with suppress(TimeoutError):
-            await asyncio.wait_for(closed.wait(), WELCOME_SECONDS)
+            async with asyncio.timeout(WELCOME_SECONDS):  # `wait_for` may swallow the cancellation that ends the worker
+                await closed.wait()
         welcomed = self._agent.welcomed
         if not welcomed:
             channel.abort()

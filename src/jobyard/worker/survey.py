@@ -19,10 +19,6 @@ _LONGEST_ROOT = 40  # a socket made in a task's TMPDIR must fit 107 bytes
 _SCHEDULER_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
 
 
-def host_name(settings: WorkerSettings) -> str:
-    return settings.name or os.uname().nodename
-
-
 def scratch_root(settings: WorkerSettings) -> bytes:
     if settings.scratch:
         return os.fsencode(os.path.abspath(settings.scratch))
