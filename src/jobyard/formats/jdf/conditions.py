@@ -1,0 +1,96 @@
+"""JDF's expressions as `where` requirements.
+
+JDF has three truth values: a test of an attribute that the host lacks is unknown, and stays so under `not`. `where`
+has two, so an expression is translated for one outcome at a time: the hosts where it is surely true, or surely false.
+"""
+
+import keyword
+import re
+from collections.abc import Iterable
+
+from lark import Token
+
+from jobyard.formats.given import excerpt
+from jobyard.formats.jdf.source import Branch, Source, branches, tokens, unquoted
+from jobyard.model import where
+
+MAX_DEPTH = 30
+_ON_EVERY_HOST = ("host", "arch", "cpus", "mem", "gpus")
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_INTEGER = re.compile(r"[+-]?[0-9]{1,15}")
+
+Hosts = str | bool  # those that meet a requirement, or all, or none
+
+
+def hosts_where(expression: Branch, outcome: bool, source: Source, clause: Token) -> Hosts:
+    hosts = _Translator(source, clause).hosts(expression, outcome, depth=0)
+    if isinstance(hosts, str) and len(hosts) > where.MAX_LENGTH:
+        problem = f"its condition comes to more than {where.MAX_LENGTH:,} characters"
+        raise source.refused(clause, problem, "Give the workers that meet it a --label, and test that.")
+    return hosts
+
+
+class _Translator:
+    def __init__(self, source: Source, clause: Token) -> None:
+        self._source = source
+        self._clause = clause
+
+    def hosts(self, expression: Branch, outcome: bool, depth: int) -> Hosts:
+        if depth > MAX_DEPTH:
+            problem = f"its condition is nested more than {MAX_DEPTH} levels deep"
+            raise self._source.refused(self._clause, problem, "Flatten it.")
+        match expression.data:
+            case "comparison":
+                return self._comparison(expression, outcome)
+            case "probe":
+                probe = tokens(expression)[0]
+                return self._unknown(probe, f"{probe.lower()} is not evaluated, nor is it by OurGrid")
+            case "negation":
+                return self.hosts(branches(expression)[0], not outcome, depth + 1)
+        operands = [self.hosts(operand, outcome, depth + 1) for operand in branches(expression)]
+        return _joined(operands, needs_all=(expression.data == "all") == outcome)
+
+    def _comparison(self, comparison: Branch, outcome: bool) -> Hosts:
+        attribute, sign, operand = tokens(comparison)
+        name, value = unquoted(attribute).lower(), unquoted(operand)
+        if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
+            return self._unknown(attribute, f"no host can have an attribute named {excerpt(name)}")
+        operator = "==" if sign == "=" else str(sign)
+        if not outcome:
+            operator = _OPPOSITES[operator]
+        is_equality = operator in ("==", "!=")
+        has_it = name in (*_ON_EVERY_HOST, "os") or f"({name} or {name} == 0)"
+        if not is_equality and (name in ("os", "host", "arch") or not _INTEGER.fullmatch(value)):
+            self._source.remark(sign, f"{name} {sign} {excerpt(value)} is false, as only whole numbers are ordered")
+            return not outcome and has_it
+        if name == "os":
+            return (value.lower() == "linux") == (operator == "==")
+        test = _test(name, operator, value)
+        return test if operator == "==" else _joined([has_it, test], needs_all=True)
+
+    def _unknown(self, token: Token, reason: str) -> Hosts:
+        self._source.remark(token, f"{reason}, so that test is neither true nor false")
+        return False
+
+
+def _test(name: str, operator: str, value: str) -> str:
+    if _INTEGER.fullmatch(value):
+        number = int(value)
+        written = _quoted(str(number)) if number < 0 else f"{number}M" if name == "mem" else str(number)
+        return f"{name} {operator} {written}"
+    # `where` minds letter case, so it is given each usual spelling.
+    spellings = dict.fromkeys((value, value.lower(), value.upper(), value.capitalize()))
+    return f"{name} {'in' if operator == '==' else 'not in'} [{', '.join(map(_quoted, spellings))}]"
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.encode("unicode_escape").decode().replace("'", r"\x27").replace('"', r"\x22") + "'"
+
+
+def _joined(operands: Iterable[Hosts], needs_all: bool) -> Hosts:
+    undecided = [operand for operand in operands if operand is not needs_all]
+    if (not needs_all) in undecided:
+        return not needs_all
+    if len(undecided) < 2:
+        return undecided[0] if undecided else needs_all
+    return " and ".join(map(str, undecided)) if needs_all else f"({' or '.join(map(str, undecided))})"
