@@ -222,6 +222,8 @@ def test_what_is_no_job_is_refused():
     assert "UTF-16" in refusal(PRIMES.encode("utf-16"))
     assert "NUL" in refusal(b"job:\0")
     assert "larger than 4M" in refusal(b"#" * (source.MAX_BYTES + 1))
+    assert ":2: the line is longer" in refusal("job:\nrequirements: " + "(" * 200_000)
+    assert ":10002: the job has more than 10,000 tasks" in refusal("job:\n" + "task:\n" * 500_000)
 
 
 def test_defaults_cannot_multiply_without_bound(monkeypatch):

@@ -9,11 +9,15 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, Unexp
 
 from jobyard.formats.given import Option, excerpt
 from jobyard.formats.inputs import Input
+from jobyard.formats.limits import MAX_WORD_BYTES
 from jobyard.formats.spelling import closest
 from jobyard.model.errors import Refused
 from jobyard.model.units import show_size
 
 MAX_BYTES = 4 << 20
+MAX_TASKS = 10_000
+_TASK_LINE = re.compile(r"\s*task\s*:", re.IGNORECASE)
+_SPLIT = "Split it, or run its tasks as an array with --each-row."
 _KEYWORDS = (
     *("job", "task", "label", "requirements", "init", "remote", "final", "check"),
     *("put", "store", "get", "none", "if", "then", "else", "endif", "and", "or"),
@@ -40,6 +44,7 @@ class Source:
         self._name = excerpt(path)
         self.remarks: list[str] = []
         text = self._read(path)
+        self._refuse_excess(text)
         try:
             self.tree = _parser().parse(text + "\n")
         except UnexpectedInput as error:
@@ -60,11 +65,20 @@ class Source:
             for block in file.plain_text(blocks):
                 content += block
                 if len(content) > MAX_BYTES:
-                    problem = f"{self._name}: it is larger than {show_size(MAX_BYTES)}."
-                    raise Refused(problem, "Split it, or run its tasks as an array with --each-row.")
+                    raise Refused(f"{self._name}: it is larger than {show_size(MAX_BYTES)}.", _SPLIT)
         if b"\0" in content:
             raise Refused(f"{self._name}: it is not text, as it holds NUL bytes.", "Save it as plain UTF-8 text.")
         return os.fsdecode(b"\n".join(content.splitlines()))
+
+    def _refuse_excess(self, text: str) -> None:
+        """Before parsing, which is slow."""
+        tasks = 0
+        for number, line in enumerate(text.split("\n"), 1):
+            if len(line) > MAX_WORD_BYTES:
+                problem = f"the line is longer than {MAX_WORD_BYTES:,} characters"
+                raise Refused(f"{self._name}:{number}: {problem}.", "Put a long command in a script, and send that.")
+            if _TASK_LINE.match(line) and (tasks := tasks + 1) > MAX_TASKS:
+                raise Refused(f"{self._name}:{number}: the job has more than {MAX_TASKS:,} tasks.", _SPLIT)
 
     def _syntax_error(self, error: UnexpectedInput, text: str) -> Refused:
         assert isinstance(error, UnexpectedToken | UnexpectedCharacters)

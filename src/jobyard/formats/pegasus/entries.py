@@ -91,4 +91,4 @@ def expanded(node: Node, what: str) -> str:
     text = node.as_text(what)
     if re.search("[\0\ud800-\udfff]", text):
         raise node.refused(f"{what} holds a character that no program can be given", "Remove its \\0 or \\u escape.")
-    return _VARIABLE.sub(value, text)
+    return _VARIABLE.sub(value, os.fsdecode(text.encode()))  # tasks get the file's UTF-8, whatever the locale
