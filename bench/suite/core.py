@@ -1,5 +1,6 @@
 """The core alone, on a made-up clock: its cost per event must not grow with the number of workers."""
 
+import gc
 import heapq
 import random
 import time
@@ -73,6 +74,7 @@ def core(plan: Plan):
 
 
 def _costs(plan: Plan, workers: int) -> dict[str, float]:
+    gc.collect()  # or a small pool would pay for the large one before it
     pool = _Pool()
     return {
         "an arrival": pool.arrive(workers),
