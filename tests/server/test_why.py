@@ -149,6 +149,21 @@ def test_a_job_that_fails_by_itself_names_no_host(yard, fails):
     assert [(each["blame"], each["summary"]) for each in findings(yard)] == [("job", "exit code 1: bad input")]
 
 
+def test_a_bad_stretch_at_the_end_of_an_array_is_not_blamed_on_the_host_that_got_it(yard):
+    without_local_worker(yard)
+    for name in ("c1", "c2"):
+        yard.add_worker(name, "--cpus", 1)
+    job = yard.submit("--array", "1-300", "--hold", "--", "sh", "-c", "[ {task} -le 280 ]")
+    client = yard.client()
+    for task in range(1, 281):
+        client.job(f"{job}.{task}").release()
+    yard("wait", job, expect=1)
+    yard("host", "drain", "c2")
+    yard("release", job)
+    eventually(lambda: yard.counts(job).get("failed", 0) >= 8)  # enough for the core to suspect it
+    assert [each["blame"] for each in findings(yard) if each["state"] in ("failed", None)] == ["job"]
+
+
 def test_hosts_that_are_broken_alike_are_each_named_also_for_one_task(yard):
     without_local_worker(yard)
     for name in ("c1", "c2", "bad1", "bad2"):

@@ -90,9 +90,11 @@ def serve(home: Home, me: owner.Owner, settings: dict[str, str | bool]) -> bool:
             gc.freeze()
             try:
                 await server.run(settings, on_ready=lambda: os.close(starter))
-            except* Refused as refusals:
+            except ExceptionGroup as group:  # before Python 3.11.4, `except*` would wrap the refusal again
+                if server.ready.is_set() or not isinstance(refusal := group.exceptions[0], Refused):
+                    raise
                 os.dup2(starter, 1)
-                raise refusals.exceptions[0] from None
+                raise refusal from None
         finally:
             await server.disk.close()
         return server.stopped
