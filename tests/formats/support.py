@@ -1,5 +1,8 @@
 """Short ways to ask what a submission would run."""
 
+from pathlib import Path
+from textwrap import dedent
+
 import pytest
 
 from jobyard.formats.source import Source
@@ -32,4 +35,20 @@ def arguments_of(*arguments, **options):
 def refusal(*command, **options):
     with pytest.raises(Refused) as refused:
         build(command or ["true"], options)
+    return str(refused.value)
+
+
+def job_of(text, **options):
+    """The submission for a job file."""
+    Path("job.yaml").write_bytes(text if isinstance(text, bytes) else dedent(text).lstrip("\n").encode())
+    return build(None, {"file": "job.yaml", **options})
+
+
+def steps_of(text, **options):
+    return {step.name: step for step in job_of(text, **options).spec.steps}
+
+
+def file_refusal(text, **options):
+    with pytest.raises(Refused) as refused:
+        job_of(text, **options)
     return str(refused.value)

@@ -58,7 +58,7 @@ def test_columns_are_found_whatever_their_case_and_spacing():
 def test_a_key_names_the_tasks():
     name = table(b"n,sample\n1,S.1\n2,S 2\n")
     assert names_of(each_row=name, key="sample") == ["S.1", "S 2"]
-    assert build(["true"], {"each_row": name, "key": "sample"}).pages[0].keys == [b"S.1", b"S 2"]
+    assert build(["true"], {"each_row": name, "key": "sample"}).spec.steps[0].items.columns == (b"n", b"sample")
 
 
 def test_a_column_called_task_takes_the_placeholder():

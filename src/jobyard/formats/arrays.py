@@ -9,17 +9,17 @@ from jobyard.formats.lines import read_each, read_lines
 from jobyard.formats.source import Source
 
 
-def read_array(given: Given, step: int, first: int | None, mentioned: Collection[str]) -> Source:
+def read_array(given: Given, first: int | None, mentioned: Collection[str]) -> Source:
     """`mentioned` are the names that the step has in braces."""
     if "array" in given:
         return read_indexes(given["array"], first)
     if "param" in given:
         return read_grid(given["param"], first)
     if "each" in given:
-        return read_each(given["each"], step, first)
+        return read_each(given["each"], first)
     if "each_line" in given:
-        return read_lines(given["each_line"], is_on(given, "null"), step, first)
+        return read_lines(given["each_line"], is_on(given, "null"), first)
 
     from jobyard.formats.table import read_table
 
-    return read_table(given["each_row"], given.get("key"), mentioned, step, first)
+    return read_table(given["each_row"], given.get("key"), mentioned, first)

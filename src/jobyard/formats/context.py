@@ -12,10 +12,11 @@ _ESSENTIAL_VARIABLES = (b"PATH", b"HOME", b"USER", b"LOGNAME", b"SHELL", b"LANG"
 _LIMITS = [name for name in dir(resource) if name.startswith("RLIMIT_") and name != "RLIMIT_OFILE"]  # that is NOFILE
 
 
-def capture_context(clean_env: bool) -> Context:
+def capture_context(clean_env: bool, folder: bytes = b"") -> Context:
+    """Tasks start from `folder`, which is relative to the current directory."""
     env = dict(os.environb)
     return Context(
-        cwd=_directory(),
+        cwd=_absolute(folder) if folder else _directory(),
         env={name: env[name] for name in _ESSENTIAL_VARIABLES if name in env} if clean_env else env,
         umask=_umask(),
         limits={name: resource.getrlimit(getattr(resource, name))[0] for name in _LIMITS},
@@ -38,6 +39,12 @@ def _directory() -> bytes:
         if spelled.startswith(b"/") and spelled == os.path.normpath(spelled) and os.path.samefile(spelled, physical):
             return spelled
     return physical
+
+
+def _absolute(folder: bytes) -> bytes:
+    spelled = os.path.normpath(os.path.join(_directory(), folder))
+    physical = os.path.realpath(folder)
+    return spelled if os.path.realpath(spelled) == physical else physical  # .. may lead out of a link
 
 
 def _umask() -> int:

@@ -2,67 +2,125 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
 
 from jobyard.formats.given import excerpt
+from jobyard.formats.paths import UNKNOWNS, Holders, Paths, is_url
 from jobyard.formats.source import Source
-from jobyard.model.items import TASK, Row
-from jobyard.model.spec import Context, Program
-from jobyard.model.templates import fill
+from jobyard.model.codec import Text
+from jobyard.model.items import TASK, Row, Single
+from jobyard.model.spec import Context, Declared, Program, StepSpec
+from jobyard.model.templates import Field, fill
 from jobyard.model.units import counted
 
-_TASKS_CHECKED = 2000
+_TASKS_CHECKED = 2000  # of each step
+_Work = Sequence[tuple[StepSpec, Source]]
 
 
-def step_remarks(program: Program, source: Source, context: Context) -> list[str]:
+def task_name(step: StepSpec, task: bytes) -> Text:
+    if not step.name:
+        return Text.of(task)
+    return Text(step.name if isinstance(step.items, Single) else f"{step.name}/{os.fsdecode(task)}")
+
+
+def inspect_steps(work: _Work, context: Context) -> list[str]:
     """One remark for each kind of trouble, with its first example."""
-    count = source.items.count
-    if not count:
-        return ["The input is empty, so there are no tasks."]
-    inspector = _Inspector(program, context)
-    examples: dict[str, list[tuple[bytes, bytes]]] = {}
-    for values in islice(source.tasks(), _TASKS_CHECKED):
-        for trouble, subject in inspector.troubles(values):
-            examples.setdefault(trouble, []).append((values[TASK], subject))
-    checked = counted(count, "task") if count <= _TASKS_CHECKED else f"the first {_TASKS_CHECKED:,} tasks"
-    remarks = []
-    for trouble, found in examples.items():
-        task, subject = found[0]
-        extent = f" (task {excerpt(task)}; {len(found):,} of {checked})" if count > 1 else ""
+    inspector = _Inspector(work, context)
+    examples: dict[str, tuple[Text, bytes]] = {}
+    counts: dict[str, int] = {}
+    checked = 0
+    for step, source in work:
+        for values in islice(source.tasks(), _TASKS_CHECKED):
+            checked += 1
+            for trouble, subject in inspector.troubles(step.program, values):
+                examples.setdefault(trouble, (task_name(step, values[TASK]), subject))
+                counts[trouble] = counts.get(trouble, 0) + 1
+    total = sum(step.items.count for step, _ in work)
+    among = counted(total, "task") if checked == total else f"the first {checked:,} tasks"
+    remarks = list(_emptiness(work))
+    for trouble, (task, subject) in examples.items():
+        extent = f" (task {excerpt(task)}; {counts[trouble]:,} of {among})" if total > 1 else ""
         remarks.append(f"{trouble.format(excerpt(subject))}{extent}.")
     return remarks
 
 
+def _emptiness(work: _Work) -> Iterator[str]:
+    if empty := [step.name for step, _ in work if not step.items.count]:
+        where = f" in {excerpt(', '.join(empty))}" if any(empty) else ""
+        yield f"The input is empty, so there are no tasks{where}."
+
+
 class _Inspector:
-    def __init__(self, program: Program, context: Context) -> None:
-        self._program = program
+    def __init__(self, work: _Work, context: Context) -> None:
         self._context = context
         self._is_runnable = cache(_is_runnable)
+        self._exists = cache(os.path.exists)
+        made = set(_outputs(work, context.cwd)) if len(work) > 1 else set()
+        self._outputs = Holders(made)
+        self._folders = Holders(())  # its keys are the folders that outputs lie in
+        for path in made:
+            self._folders.above(path)
 
-    def troubles(self, values: Row) -> Iterator[tuple[str, bytes]]:
-        program = self._program
+    def troubles(self, program: Program, values: Row) -> Iterator[tuple[str, bytes]]:
         cwd = fill(program.cwd, values)
         directory = os.path.join(self._context.cwd, cwd)
-        if not program.make_cwd and not os.path.isdir(directory):
+        if not (program.make_cwd or os.path.isdir(directory) or self._is_made(directory, b"")):
             yield "--cwd {} is not a directory; --make-cwd would make it", cwd
             return
-        if program.stdin:
-            stdin = fill(program.stdin, values)
-            if not os.path.exists(os.path.normpath(os.path.join(directory, stdin))):
-                yield "--stdin {} does not exist", stdin
-        if not program.setup:  # which may well change PATH
-            name = fill(program.argv[0], values)
-            variable = dict(program.variables).get(b"PATH")
-            path = (
-                self._context.env.get(b"PATH", os.fsencode(os.defpath)) if variable is None else fill(variable, values)
-            )
-            if not self._is_runnable(name, path, directory):
-                where = "or is not executable" if b"/" in name else "on the task's PATH"
-                yield f"The program {{}} is not found {where}", name
+        staged = {fill(file.name, [*values, *UNKNOWNS]) for file in program.inputs if file.name}
+        stdin = fill(program.stdin or (), values)
+        if stdin and os.path.normpath(stdin) not in staged and self._is_missing(directory, stdin):
+            yield "--stdin {} does not exist", stdin
+        inputs = (fill(file.path, values) for file in program.inputs if _is_certain(file))
+        for path in inputs:
+            if self._is_missing(directory, path) and (program.staging or path != stdin):
+                yield "The input {} does not exist, and no step makes it", path
+                break
+        name = fill(program.argv[0], values)
+        # `--setup` may well change PATH.
+        if not (program.setup or os.path.normpath(name) in staged or (b"/" in name and self._is_made(directory, name))):
+            yield from self._program_troubles(name, program, values, directory)
+
+    def _program_troubles(
+        self, name: bytes, program: Program, values: Row, directory: bytes
+    ) -> Iterator[tuple[str, bytes]]:
+        variable = dict(program.variables).get(b"PATH")
+        path = self._context.env.get(b"PATH", os.fsencode(os.defpath)) if variable is None else fill(variable, values)
+        if program.staging and b"/" in name and not os.path.isabs(name):
+            if not any(file.name for file in program.inputs):
+                yield "The program {} would not be in the sandbox; --in would send it there", name
+        elif not self._is_runnable(name, path, directory):
+            where = "or is not executable" if b"/" in name else "on the task's PATH"
+            yield f"The program {{}} is not found {where}", name
+
+    def _is_missing(self, directory: bytes, path: bytes) -> bool:
+        return not (is_url(path) or self._exists(_joined(directory, path)) or self._is_made(directory, path))
+
+    def _is_made(self, directory: bytes, path: bytes) -> bool:
+        path = _joined(directory, path)
+        return path in self._folders or bool(self._outputs.at_or_above(path))
+
+
+def _outputs(work: _Work, directory: bytes) -> Iterator[bytes]:
+    for step, source in work:
+        program = step.program
+        if written := [*(file.path for file in program.outputs), *filter(None, (program.stdout, program.stderr))]:
+            paths = Paths(source, directory)
+            for path in written:
+                yield from paths.absolute(program.cwd, path)
+
+
+def _is_certain(file: Declared) -> bool:
+    """Whether it is needed, and at a known path, whichever host the task gets."""
+    return not file.where and not any(isinstance(piece, Field) and piece.value < 0 for piece in file.path)
+
+
+def _joined(directory: bytes, path: bytes) -> bytes:
+    return os.path.normpath(os.path.join(directory, path))
 
 
 def _is_runnable(name: bytes, path: bytes, directory: bytes) -> bool:
     folders = [b""] if b"/" in name else path.split(b":")
-    return any(shutil.which(os.path.normpath(os.path.join(directory, folder, name))) for folder in folders)
+    return any(shutil.which(_joined(directory, os.path.join(folder, name))) for folder in folders)

@@ -5,27 +5,47 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import timedelta
 from numbers import Number
 
-from jobyard.formats.limits import MAX_AMOUNT, MAX_SECONDS, MAX_WORD_BYTES
+from jobyard.formats.limits import MAX_AMOUNT, MAX_NAME_BYTES, MAX_SECONDS, MAX_WORD_BYTES
 from jobyard.formats.spelling import closest
+from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
 from jobyard.model.units import parse_duration, show_duration
 
-_LABELS = {"null": "-0", "each": "each="}  # the rest are long options
-_REPEATABLE = ("param", "env", "resource", "requeue_on", "hold_on")
+_LABELS = {"null": "-0", "each": "each=", "file": "-f", "inputs": "--in", "outputs": "--out", "temps": "--temp"}
+REPEATABLE = frozenset(
+    {
+        "param",
+        "env",
+        "resource",
+        "requeue_on",
+        "hold_on",
+        "after",
+        "after_any",
+        "after_each",
+        "inputs",
+        "outputs",
+        "temps",
+    }
+)
 
 
 class Option:
     """A value that knows where it was given, so that whoever reads it can refuse it in the user's terms."""
 
-    def __init__(self, label: str, value: object) -> None:
+    def __init__(self, label: str, value: object, origin: str = "") -> None:
         self.label = label
         self.value = value
+        self.origin = origin  # "file:line", if it stands in a job file
+
+    def describe(self) -> str:
+        typed = f"{self.label} {excerpt(self.value)}"
+        return f"{self.origin}: {typed}" if self.origin else typed
 
     def refused(self, problem: str, cure: str) -> Refused:
-        return Refused(cause=f"{self.label} {excerpt(self.value)}: {problem}.", cure=cure)
+        return Refused(cause=f"{self.describe()}: {problem}.", cure=cure)
 
     def part(self, value: object) -> "Option":
-        return Option(self.label, value)
+        return Option(self.label, value, self.origin)
 
     def raw(self) -> bytes:
         """The bytes that a task would get."""
@@ -46,6 +66,12 @@ class Option:
         if not (path := self.raw()):
             raise self.refused("the path is empty", "Give a path, or leave the option out.")
         return path
+
+    def job_name(self) -> Text:
+        name = self.text()
+        if not name.strip() or min(name) < " " or len(self.raw()) > MAX_NAME_BYTES:
+            raise self.refused("that cannot be a job's name", f"Give one line of 1 to {MAX_NAME_BYTES} bytes.")
+        return Text(name)
 
     def flag(self) -> bool:
         if not isinstance(self.value, bool):
@@ -92,14 +118,17 @@ class Option:
         else:
             typed = (repeat.text().partition("=") for repeat in self.repeats())
             pairs = ((name, value if equals else None) for name, equals, value in typed)
-        return [(self.part(name).text(), Option(f"{self.label} {excerpt(name)} =", value)) for name, value in pairs]
+        return [
+            (self.part(name).text(), Option(f"{self.label} {excerpt(name)} =", value, self.origin))
+            for name, value in pairs
+        ]
 
 
 Given = dict[str, Option]
 
 
-def take(options: Mapping[str, object], known: Collection[str]) -> Given:
-    """The options that have a value."""
+def take(options: Mapping[str, object], known: Collection[str], origin: str = "") -> Given:
+    """The options that have a value. One that is an `Option` already keeps its label and origin."""
     for key in options:
         if key not in known:
             meant = closest(str(key), known)
@@ -109,10 +138,11 @@ def take(options: Mapping[str, object], known: Collection[str]) -> Given:
             )
     given = {}
     for key, value in options.items():
-        option = Option(_LABELS.get(key) or "--" + key.replace("_", "-"), value)
-        if key in _REPEATABLE and option.is_collection():
-            uses = value if isinstance(value, Mapping) else [use.value for use in option.repeats()]
-            option = option.part(uses or None)
+        label = _LABELS.get(key) or "--" + key.replace("_", "-")
+        option = value if isinstance(value, Option) else Option(label, value, origin)
+        if key in REPEATABLE and option.is_collection():
+            values = option.value if isinstance(option.value, Mapping) else [use.value for use in option.repeats()]
+            option = option.part(values or None)
         if option.value is not None:
             given[key] = option
     return given
@@ -120,6 +150,11 @@ def take(options: Mapping[str, object], known: Collection[str]) -> Given:
 
 def is_on(given: Given, key: str) -> bool:
     return key in given and given[key].flag()
+
+
+def uses(given: Given, key: str) -> Iterable[Option]:
+    """Each use of a repeatable option."""
+    return given[key].repeats() if key in given else ()
 
 
 def excerpt(value: object, width: int = 120) -> str:

@@ -30,7 +30,7 @@ def read_grid(option: Option, first: int | None) -> Source:
             cause=f"--param: there are more combinations than the {MAX_TASKS:,} tasks that a job holds.",
             cure="Give fewer values, or split them over several jobs.",
         )
-    return Source(Grid(count, tuple(map(os.fsencode, choices)), tuple(choices.values())), columns=tuple(choices))
+    return Source(Grid(count, tuple(map(os.fsencode, choices)), tuple(choices.values())))
 
 
 def _values(named: Option, option: Option) -> tuple[bytes, ...]:

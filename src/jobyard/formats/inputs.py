@@ -10,7 +10,7 @@ from io import BufferedIOBase
 from itertools import chain
 from typing import cast
 
-from jobyard.formats.given import Option, excerpt
+from jobyard.formats.given import Option
 from jobyard.model.errors import Refused
 
 _BLOCK_BYTES = 64 << 10
@@ -27,7 +27,7 @@ class Input:
     def __init__(self, option: Option) -> None:
         self._option = option
         self.path = None if option.path() == b"-" else option.path()
-        self.origin = f"{option.label} {excerpt(option.value)}"
+        self.origin = option.describe()
 
     def refused(self, line: int, problem: str, cure: str, unit: str = "line") -> Refused:
         return Refused(cause=f"{self.origin}, {unit} {line}: {problem}.", cure=cure)

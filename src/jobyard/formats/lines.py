@@ -10,13 +10,13 @@ from jobyard.formats.pages import paginate
 from jobyard.formats.source import Source
 
 
-def read_each(option: Option, step: int, first: int | None) -> Source:
+def read_each(option: Option, first: int | None) -> Source:
     if not option.is_collection():
         raise option.refused("that is not a list of items", "Give a list, or name a file of items with each_line=.")
-    return Source(*paginate(([item.raw()] for item in option.repeats()), option.label, step, first))
+    return Source(*paginate(([item.raw()] for item in option.repeats()), option.label, first))
 
 
-def read_lines(option: Option, null: bool, step: int, first: int | None) -> Source:
+def read_lines(option: Option, null: bool, first: int | None) -> Source:
     file = Input(option)
     with file.blocks() as blocks:
         if null:
@@ -24,7 +24,7 @@ def read_lines(option: Option, null: bool, step: int, first: int | None) -> Sour
         else:
             lines = chain.from_iterable(_split(file, file.plain_text(blocks), b"\n"))
             items = filter(bytes.strip, lines)
-        return Source(*paginate(zip(items), file.origin, step, first), path=file.path)
+        return Source(*paginate(zip(items), file.origin, first), path=file.path)
 
 
 def _split(file: Input, blocks: Iterable[bytes], terminator: bytes) -> Iterator[list[bytes]]:

@@ -14,6 +14,8 @@ Command = Sequence[Word] | str
 Size = str | int  # a number is bytes
 Duration = str | float | timedelta  # a number is seconds
 Endings = str | int | Iterable[str | int]
+Addresses = str | int | Iterable[str | int]  # 7, "7.align", "last"
+Paths = Word | Iterable[Word]
 
 
 class PolicyOptions(TypedDict, total=False):
@@ -40,6 +42,7 @@ class PolicyOptions(TypedDict, total=False):
 
 
 class Options(PolicyOptions, total=False):
+    file: Word | None
     each: Iterable[Item] | None
     array: str | int | Iterable[int] | None
     param: Sequence[str] | Mapping[str, Item | Iterable[Item]] | None
@@ -63,3 +66,13 @@ class Options(PolicyOptions, total=False):
     post: str | None
     cleanup: str | None
     notify: str | None
+    after: Addresses | None
+    after_any: Addresses | None
+    after_each: Addresses | None
+    inputs: Paths | None  # `--in`
+    outputs: Paths | None  # `--out`
+    temps: Paths | None  # `--temp`
+    cache: bool | None
+    sandbox: bool | None
+    replicas: str | int | None
+    check: str | None

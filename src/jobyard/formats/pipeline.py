@@ -1,4 +1,4 @@
-"""The one way from the steps that a reader found in a file to a submission."""
+"""Steps as a file's reader found them. `submission.build_plan` is the one way from there to specs."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,8 +17,9 @@ class Draft(Struct, frozen=True):
     options: Mapping[str, object] = {}  # keys of `Options`, values as typed; the `after` ones name other drafts
     literal: bool = False  # its braces are only braces, even in an array
     inputs: tuple[Declared, ...] = ()  # ready-made, and added to those that the options declare
-    outputs: tuple[Declared, ...] = ()
+    outputs: tuple[Declared, ...] = ()  # the path of a temp has no JOB_ID or HOST_NAME
     storage: bool = False  # see `Program.storage`
+    command_origin: str = ""  # if that is another line
 
 
 class Plan(Struct, frozen=True):

@@ -7,7 +7,8 @@ from jobyard.model.spec import Program, bash
 from jobyard.model.templates import Template
 
 PATHS = ("cwd", "stdin", "stdout", "stderr")
-HOOKS = ("pre", "post", "cleanup")
+FILES = ("inputs", "outputs", "temps")
+HOOKS = ("pre", "post", "cleanup", "check")
 Variables = dict[bytes, Template]
 
 
@@ -61,6 +62,7 @@ def read_program(words: list[Option], given: Given, compiler: Compiler) -> Progr
         pre=hooks.get("pre", b""),
         post=hooks.get("post", b""),
         cleanup=hooks.get("cleanup", b""),
+        check=hooks.get("check", b""),
     )
 
 

@@ -1,7 +1,7 @@
 """The places in a shell line where even a variable's value would be evaluated, or could not be given at all."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -82,11 +82,17 @@ def _check_builtin(name: str, arguments: Sequence[Word]) -> None:
                 raise arithmetic(f"the value of {name} -i, -n or -a")
 
 
-def _check_scripts(words: Sequence[Word]) -> None:
-    """A shell may be named anywhere in a command: after env, xargs, timeout or find -exec."""
+def scripts_of(words: Sequence[Word]) -> Iterator[tuple[str, Word]]:
+    """Each shell that is given a script, and that. It may stand anywhere: after env, xargs, timeout or find -exec."""
     for at, word in enumerate(words):
         shell = word.text.rpartition("/")[2]
-        if shell in _SHELLS and (script := _script(words[at + 1 :])) and script.carries_value:
+        if shell in _SHELLS and (script := _script(words[at + 1 :])):
+            yield shell, script
+
+
+def _check_scripts(words: Sequence[Word]) -> None:
+    for shell, script in scripts_of(words):
+        if script.carries_value:
             raise Hazard(
                 f"{shell} -c runs its script as code, a placeholder's value included",
                 f"Pass the value as an argument: {shell} -c 'echo \"$1\"' {shell} {{item}}.",

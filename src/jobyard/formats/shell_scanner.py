@@ -35,8 +35,16 @@ def mark(number: int) -> str:
     return chr(0x100 + number)
 
 
+class Outline(Struct):
+    """What a line consists of, at any depth."""
+
+    commands: list[list[Word]] = []  # the simple ones
+    redirections: list[tuple[str, Word]] = []  # operator and target
+
+
 class Scanner:
-    def __init__(self, text: str, places: dict[str, Place]) -> None:
+    def __init__(self, text: str, places: dict[str, Place], outline: Outline | None = None) -> None:
+        self._outline = outline or Outline()
         self._text = text
         self._at = 0
         self._places = places  # by mark
@@ -62,7 +70,7 @@ class Scanner:
                 self._at = redirection.end()
                 self._redirection(redirection[1])
             else:
-                check_command(words)
+                self._end_command(words)
                 words = []
                 if self._take("(("):
                     self._arithmetic("(( ))", "()", depth=2)
@@ -72,8 +80,12 @@ class Scanner:
                     self._here_documents()
                 elif self._next() == ")" and nested and open_cases <= 0:  # in a `case` it ends a pattern
                     break
-        check_command(words)
+        self._end_command(words)
         return list(command_of(words))
+
+    def _end_command(self, words: list[Word]) -> None:
+        check_command(words)
+        self._outline.commands.append(words)
 
     def _word(self) -> Word:
         values = self._values
@@ -162,7 +174,8 @@ class Scanner:
         self._take("`")
         if re.search(rf"\\{_MARK}", text):
             raise Hazard("a placeholder follows a backslash between backticks", "Use $(...) in place of the backticks.")
-        inner = Scanner(re.sub(r'\\([$`\\"])' if place is _DOUBLE else r"\\([$`\\])", r"\1", text), self._places)
+        unescaped = re.sub(r'\\([$`\\"])' if place is _DOUBLE else r"\\([$`\\])", r"\1", text)
+        inner = Scanner(unescaped, self._places, self._outline)
         inner.commands()
         self._values += inner._values
 
@@ -174,6 +187,7 @@ class Scanner:
         start, values = self._at, self._values
         is_file = not self._at_substitution() and operator != "<<<"
         target = self._word()
+        self._outline.redirections.append((operator, target))
         if operator in ("<<", "<<-"):
             if target.carries_value:
                 raise Hazard("a placeholder cannot end a here-document", "Use a fixed word, such as EOF.")
@@ -190,7 +204,7 @@ class Scanner:
             ending = rf"^{indent}{re.escape(delimiter)}$"
             body = self._match(re.compile(rf".*?(?:{ending}|\Z)", re.DOTALL | re.MULTILINE))
             if not quoted:
-                inner = Scanner(body, self._places)
+                inner = Scanner(body, self._places, self._outline)
                 inner._until(None, _PROSE)
                 self._values += inner._values
             elif re.search(_MARK, body):

@@ -61,12 +61,17 @@ def check_streams(program: Program, source: Source, directory: bytes) -> None:
     templates = {"--stdout": program.stdout, "--stderr": program.stderr, "--stdin": program.stdin}
     streams = {label: _Stream(path, program.cwd, base) for label, path in templates.items() if path}
     if source.path:
-        streams["input list"] = _Stream((source.path,), (), base)
+        streams["input list"] = _Stream((os.path.abspath(source.path),), (), base)
     streams = {label: stream for label, stream in streams.items() if not stream.discards()}
     outputs = {label: stream for label, stream in streams.items() if label in ("--stdout", "--stderr")}
     inputs = {label: stream for label, stream in streams.items() if label not in outputs}
     if not _plainly_distinct(outputs, inputs, source):
         _compare_all(outputs, inputs, source)
+
+
+def is_numbered(path: Template, cwd: Template, source: Source, directory: bytes) -> bool:
+    """Whether the task's number gives each task a path of its own, so that there is no need to compare them."""
+    return _plainly_distinct({"": _Stream(path, cwd, directory)}, {}, source)
 
 
 def _plainly_distinct(outputs: Mapping[str, _Stream], inputs: Mapping[str, _Stream], source: Source) -> bool:

@@ -1,43 +1,59 @@
-"""From a command and its options to what the server is sent. Bad input raises `Refused`."""
+"""From a command and its options, or a job file, to what the server is sent. Bad input raises `Refused`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from jobyard.formats.chores import chores, staging_folder
 from jobyard.formats.context import capture_context
 from jobyard.formats.given import Given, Option, is_on, take
 from jobyard.formats.limits import MAX_NAME_BYTES, MAX_SPEC_BYTES
 from jobyard.formats.options import Command, Options, PolicyOptions
+from jobyard.formats.pipeline import Draft, Plan
 from jobyard.formats.policy import read_policy
-from jobyard.formats.source import Source
-from jobyard.formats.step import build_step, read_command
+from jobyard.formats.source import Source, Upstream
+from jobyard.formats.step import Site, Step, build_step, read_command
 from jobyard.model.codec import Text, encode
 from jobyard.model.errors import Refused
-from jobyard.model.items import TASK
-from jobyard.model.spec import Amendment, JobSpec, Page, Program
+from jobyard.model.items import TASK, Row
+from jobyard.model.spec import Amendment, Context, JobSpec, Page, StepSpec
 from jobyard.model.units import show_size
 
 
 class Submission(Struct, frozen=True):
     spec: JobSpec
     pages: list[Page]
+    remarks: Sequence[str] = ()  # what a job file's reader had to say
 
 
-def build(command: Command, options: Options) -> Submission:
+def build(command: Command | None, options: Options, upstream: Upstream | None = None) -> Submission:
+    """`upstream` lets a step that follows another job task by task inherit its tasks."""
     given = take(options, Options.__optional_keys__)
+    if file := given.pop("file", None):
+        from jobyard.formats.job_file import read_plan
+
+        if command or is_on(given, "shell"):
+            raise file.refused("the file has its own commands", "Give either -f FILE or a command, without --shell.")
+        return build_plan(read_plan(file.path()), given, upstream)
     words = read_command(command, is_on(given, "shell"))
-    name = _job_name(words[0], given)
+    name = given["name"].job_name() if "name" in given else _program_name(words[0], is_on(given, "shell"))
     context = capture_context(is_on(given, "clean_env"))
-    step = build_step(words, given, context.cwd)
-    spec = JobSpec(name, context, (step.spec, step.notice) if step.notice else (step.spec,))
-    if (size := len(encode(spec))) > MAX_SPEC_BYTES:
-        raise Refused(
-            cause=f"The command, its options and the environment come to {show_size(size)}, "
-            f"and a job holds {show_size(MAX_SPEC_BYTES)}.",
-            cure="Pass long lists in a file, or with --each-line.",
-        )
-    return Submission(spec, step.pages)
+    site = Site(context.cwd, staging_folder(context.cwd), upstream)
+    return _submission(name, context, [build_step(Draft("", "", ()), words, given, site)])
+
+
+def build_plan(plan: Plan, overrides: Given | None = None, upstream: Upstream | None = None) -> Submission:
+    """`overrides` are the options of the command line."""
+    from jobyard.formats.assembly import Assembly
+
+    overrides = overrides or {}
+    name = overrides.get("name", Option("The name", plan.name)).job_name()
+    assembly = Assembly(plan, overrides)
+    context = capture_context(assembly.clean_env, plan.directory)
+    steps = assembly.steps(Site(context.cwd, staging_folder(context.cwd), upstream))
+    return _submission(name, context, steps, plan.remarks)
 
 
 def amend(options: PolicyOptions) -> Amendment:
@@ -45,35 +61,70 @@ def amend(options: PolicyOptions) -> Amendment:
     return read_policy(take(options, PolicyOptions.__optional_keys__))
 
 
+def tasks(submission: Submission) -> Iterator[tuple[int, StepSpec, int, Row]]:
+    """Each task that is no chore, lazily: its step's index, its step, its position and its values."""
+    for index, step, source in _work(submission):
+        for position, values in enumerate(source.tasks()):
+            yield index, step, position, values
+
+
 def preview(submission: Submission) -> Iterator[tuple[Text, Text]]:
     """Each task's name and command."""
-    for program, source in _work(submission):
-        for values in source.tasks():
-            yield Text.of(values[TASK]), program.show(values)
+    from jobyard.formats.dry_run import task_name
+
+    for _, step, _, values in tasks(submission):
+        yield task_name(step, values[TASK]), step.program.show(values)
 
 
 def remarks(submission: Submission) -> list[str]:
     """What a dry run should point out."""
-    from jobyard.formats.dry_run import step_remarks
+    from jobyard.formats.dry_run import inspect_steps
 
-    context = submission.spec.context
-    return [remark for program, source in _work(submission) for remark in step_remarks(program, source, context)]
+    work = [(step, source) for _, step, source in _work(submission)]
+    return [*submission.remarks, *inspect_steps(work, submission.spec.context)]
 
 
-def _work(submission: Submission) -> Iterator[tuple[Program, Source]]:
+def mermaid(submission: Submission) -> str:
+    """The graph of steps, as a Mermaid flowchart."""
+    from jobyard.formats.flowchart import flowchart
+
+    return flowchart(submission.spec)
+
+
+def _submission(name: Text, context: Context, steps: list[Step], remarks: Sequence[str] = ()) -> Submission:
+    if any(step.files for step in steps):
+        from jobyard.formats.readers import link_by_files
+
+        steps = link_by_files(steps, context.cwd)
+    specs = (*(step.spec for step in steps), *chores(steps))
+    spec = JobSpec(name, context, specs)
+    if (size := len(encode(spec))) > MAX_SPEC_BYTES:
+        raise Refused(
+            cause=f"The commands, their options and the environment come to {show_size(size)}, "
+            f"and a job holds {show_size(MAX_SPEC_BYTES)}.",
+            cure="Pass long lists in a file, or with --each-line.",
+        )
+    pages = [
+        replace(page, step=index)
+        for index, step in enumerate(specs)
+        if not step.notice
+        for page in steps[index if step.tidies is None else step.tidies].source.pages
+    ]
+    return Submission(spec, pages, remarks)
+
+
+def _work(submission: Submission) -> Iterator[tuple[int, StepSpec, Source]]:
+    pages: dict[int, list[Page]] = {}
+    for page in submission.pages:
+        pages.setdefault(page.step, []).append(page)
     for index, step in enumerate(submission.spec.steps):
-        if not step.notice:
-            yield step.program, Source(step.items, [page for page in submission.pages if page.step == index])
+        if not step.chore:
+            yield index, step, Source(step.items, pages.get(index, []))
 
 
-def _job_name(program: Option, given: Given) -> Text:
-    if option := given.get("name"):
-        name = option.text()
-        if not name.strip() or min(name) < " " or len(option.raw()) > MAX_NAME_BYTES:
-            raise option.refused("that cannot be a job's name", f"Give one line of 1 to {MAX_NAME_BYTES} bytes.")
-        return Text(name)
+def _program_name(program: Option, shell: bool) -> Text:
     path = program.raw()
-    if is_on(given, "shell"):
+    if shell:
         words = (word.strip(b"\"'") for word in path.translate(bytes.maketrans(b";&|<>()", b" " * 7)).split())
         path = next((word for word in words if word.strip(b"{!") and b"=" not in word), b"bash")
     return Text.of((os.path.basename(path) or path)[:MAX_NAME_BYTES])

@@ -21,7 +21,7 @@ _LOSSLESS = ("utf-8", "surrogateescape")  # so cells reach tasks as the file's b
 _Record = tuple[int, list[str]]  # the line it starts on, and its cells
 
 
-def read_table(option: Option, key: Option | None, mentioned: Collection[str], step: int, first: int | None) -> Source:
+def read_table(option: Option, key: Option | None, mentioned: Collection[str], first: int | None) -> Source:
     file = Input(option)
     wanted = [*mentioned, key.text()] if key else mentioned
     with file.blocks() as blocks:
@@ -38,7 +38,7 @@ def read_table(option: Option, key: Option | None, mentioned: Collection[str], s
             key_column = _find_column(file, columns, key)
             records = _with_usable_keys(file, records, key_column)
         rows = (_encoded(file, record) for record in records)
-        return Source(*paginate(rows, file.origin, step, first, key_column), tuple(columns), file.path)
+        return Source(*paginate(rows, file.origin, first, key_column, columns), file.path)
 
 
 def _lines(file: Input, blocks: Iterable[bytes]) -> Iterator[str]:

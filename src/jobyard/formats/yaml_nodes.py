@@ -72,6 +72,10 @@ class Mapping(Node):
 
 def load(path: bytes) -> Node:
     """The one document of a file."""
+    return parse(read_bytes(path), excerpt(path))
+
+
+def read_bytes(path: bytes) -> bytes:
     shown = excerpt(path)
     try:
         with open(path, "rb") as file:
@@ -80,7 +84,7 @@ def load(path: bytes) -> Node:
         raise Refused(f"{shown}: it cannot be read ({error.strerror}).", "Give the path of a readable file.") from None
     if len(content) > MAX_FILE_BYTES:
         raise Refused(f"{shown}: it is larger than {MAX_FILE_BYTES >> 20}M.", "Split it into several jobs.")
-    return parse(content, shown)
+    return content
 
 
 def parse(content: bytes, file_name: str) -> Node:
@@ -149,7 +153,8 @@ class _Composer:
         elif isinstance(event, events.SequenceStartEvent):
             node = Sequence(place.origin, list(self._children(depth)))
         else:
-            node = Mapping(place.origin, braced=bool(getattr(event, "flow_style", False)))
+            is_flow = getattr(event, "flow_style", False)  # which the bare pair in `[a: b]` is too, but with no token
+            node = Mapping(place.origin, braced=bool(is_flow) and event.end_mark.index > event.start_mark.index)
             _fill(node, self._children(depth))
         self._weight += 16
         if event.anchor:

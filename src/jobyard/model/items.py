@@ -73,6 +73,7 @@ class Rows(_Items, frozen=True):
     """`--each-line` (rows of one cell) and `--each-row`. The rows are kept apart from the spec, in pages."""
 
     key: int | None = None  # the column that names the tasks
+    columns: tuple[bytes, ...] = ()  # the header's names; lines have none
 
     def values(self, position: int, row: Row) -> Row:
         if self.key is None:

@@ -153,4 +153,3 @@ class Page(Struct, frozen=True, array_like=True):
     step: int  # an index into the job's steps
     first: int  # the position of its first row
     rows: bytes  # an encoded list of rows
-    keys: list[bytes] = []  # each row's key, if the step has a key column

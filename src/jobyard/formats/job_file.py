@@ -1,0 +1,29 @@
+"""`-f FILE`: chooses the reader for a job file."""
+
+import re
+
+from jobyard.formats.given import excerpt
+from jobyard.formats.pipeline import Plan
+
+_PEGASUS_KEY = re.compile(rb"^pegasus *:", re.MULTILINE)
+
+
+def read_plan(path: bytes) -> Plan:
+    """Each reader is imported only for its own files, as their parsers are slow to load."""
+    if path.lower().endswith(b".jdf"):
+        from jobyard.formats import jdf
+
+        return jdf.read(path)
+
+    from jobyard.formats.yaml_job import read_job
+    from jobyard.formats.yaml_nodes import Mapping, parse, read_bytes
+
+    content = read_bytes(path)
+    if not _PEGASUS_KEY.search(content):  # which saves parsing a large workflow twice
+        document = parse(content, excerpt(path))
+        if not (isinstance(document, Mapping) and "pegasus" in document.entries):
+            return read_job(document, path)
+
+    from jobyard.formats import pegasus
+
+    return pegasus.read(path)

@@ -1,0 +1,80 @@
+"""The words of a program that might name files. The cache watches them, and they show who consumes a temp."""
+
+import os
+import re
+from contextlib import suppress
+
+from jobyard.formats.flat import flatten, unflatten
+from jobyard.formats.limits import MAX_PATH_BYTES
+from jobyard.formats.paths import is_url
+from jobyard.formats.shell_hazards import Word, scripts_of
+from jobyard.formats.shell_scanner import Outline, Scanner
+from jobyard.model.spec import Program
+from jobyard.model.templates import Template
+
+_SYNTAX = frozenset("! { } [ ] [[ ]] if then elif else fi for in while until do done case esac".split())  # noqa: SIM905
+_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))", re.ASCII)
+
+
+def find_mentions(program: Program) -> tuple[Template, ...]:
+    finder = _Finder(program)
+    arguments = [_text(word) for word in program.argv]
+    if program.line is not None:
+        finder.read_line(arguments[-1])
+    else:
+        finder.read_command([Word(argument) for argument in arguments])
+        if not re.search("[/\0]", arguments[0]) and arguments[0] not in arguments[1:]:
+            finder.excluded.add(arguments[0])  # it is looked up on the PATH
+    for hook in (program.setup, program.pre, program.post, program.cleanup, program.check):
+        finder.read_line(_text((hook,)))
+    words = (word.encode("latin-1") for word in dict.fromkeys(finder.words) if word not in finder.excluded)
+    return tuple(unflatten(word) for word in words if _may_be_path(word))
+
+
+class _Finder:
+    def __init__(self, program: Program) -> None:
+        self.words: list[str] = []
+        self.excluded: set[str] = set()
+        home = {b"HOME": (os.path.expanduser(b"~"),)}
+        self._variables = {_text((name,)): _text(value) for name, value in (home | dict(program.variables)).items()}
+
+    def read_command(self, words: list[Word]) -> None:
+        scripts = [script for _, script in scripts_of(words)]
+        for word in words:
+            if word in scripts:
+                self.read_line(word.text)
+            else:
+                self.words += (word.text, word.text.partition("=")[2])
+
+    def read_line(self, line: str) -> None:
+        outline = Outline()
+        with suppress(RecursionError):
+            Scanner(_VARIABLE.sub(self._shielded, line), {}, outline).commands()
+        for words in outline.commands:
+            self.read_command([Word(self._expanded(word)) for word in words if word.text not in _SYNTAX])
+        for operator, target in outline.redirections:
+            if operator == "<":
+                self.words.append(self._expanded(target))
+            elif ">" in operator and not (operator == ">&" and target.text.isdigit()):
+                self.excluded.add(self._expanded(target))
+
+    def _shielded(self, reference: re.Match[str]) -> str:
+        """The scanner drops expansions, so those whose value is known pass through it in disguise."""
+        name = reference[1] or reference[2]
+        return f"\0={name}\0" if name in self._variables else reference[0]
+
+    def _expanded(self, word: Word) -> str:
+        text = re.sub("^~(?=/)", "\0=HOME\0", word.text)
+        pieces = text.split("\0")
+        pieces[1::2] = (self._variables[name[1:]] if name[:1] == "=" else f"\0{name}\0" for name in pieces[1::2])
+        return "".join(pieces)
+
+
+def _text(template: Template) -> str:
+    """In the scanner's encoding."""
+    return flatten(template).decode("latin-1")
+
+
+def _may_be_path(word: bytes) -> bool:
+    is_plainly_not = word.startswith((b"-", b"/dev/")) or word == b"$" or b"\n" in word or is_url(word)
+    return 0 < len(word) <= MAX_PATH_BYTES and not is_plainly_not

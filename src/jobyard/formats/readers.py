@@ -1,0 +1,153 @@
+"""Which step reads what another writes: it must wait for that one, and if it reads a temp, keeps it from deletion."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import filter as matching
+
+from msgspec.structs import replace
+
+from jobyard.formats.flat import flatten
+from jobyard.formats.graph import Ancestry
+from jobyard.formats.path_checks import check_paths
+from jobyard.formats.paths import Paths
+from jobyard.formats.program import is_constant
+from jobyard.formats.step import Step
+from jobyard.formats.writers import Column, Writer, Writers
+from jobyard.model.items import TASK
+from jobyard.model.spec import After
+from jobyard.model.templates import Template
+
+
+def link_by_files(steps: Sequence[Step], directory: bytes) -> list[Step]:
+    """Checks all the files of a job, and returns its steps with the consumers of temps marked."""
+    readers = _Readers(steps, directory)
+    readers.check_inputs()
+    readers.follow_mentions()
+    return [replace(step, spec=replace(step.spec, after=readers.waits(index))) for index, step in enumerate(steps)]
+
+
+class _Readers:
+    def __init__(self, steps: Sequence[Step], directory: bytes) -> None:
+        self._steps = steps
+        self._directory = directory
+        self._paths: dict[int, Paths] = {}  # by the identity of a source, which inheriting steps share
+        columns = [column for index in range(len(steps)) for column in self._columns(index)]
+        self._inputs = [column for column in columns if not column.file.written]
+        self._temps = [column for column in columns if column.file.declared.temp]
+        self._writers = Writers([column for column in columns if column.file.written], steps, directory)
+        self._ancestry = Ancestry([step.spec.after for step in steps])
+        # For each step, those whose temps it reads, and whether each task reads only its namesake's.
+        self._consumed: list[dict[int, bool]] = [{} for _ in steps]
+
+    def check_inputs(self) -> None:
+        inside = self._writers.inside({path for column in self._inputs for path in column.paths})
+        for column in self._inputs:
+            for position, path in enumerate(column.paths):
+                for writer in self._writers.of(path):
+                    if writer[0].step != column.step:
+                        self._check_wait(column, position, writer)
+                    elif writer[1] == position:
+                        raise writer[0].file.option.refused(
+                            f"it is or holds {self._writers.shown(path)}, an input of {column.task(position)}, "
+                            "and outputs are deleted and replaced",
+                            "Write the result under another name.",
+                        )
+                for writer in inside.get(path, ()):
+                    if writer[0].step != column.step:
+                        self._check_wait(column, position, writer)
+
+    def follow_mentions(self) -> None:
+        """A word may only look like a path, so it can make a step a consumer, but not get it refused."""
+        with_temps = Ancestry.set_of(column.step for column in self._temps)
+        mentioned = [
+            (index, word, self._mentioned_paths(index, word))
+            for index in range(len(self._steps))
+            if self._ancestry.follows_any(index, with_temps)
+            for word in self._undeclared_words(index)
+        ]
+        if not mentioned:
+            return
+        inside = self._writers.inside({path for _, _, paths in mentioned for path in paths})
+        for index, word, paths in mentioned:
+            found = [
+                (at, writer)
+                for at, path in enumerate(paths)
+                for writer in self._writers.of(path) + inside.get(path, [])
+            ]
+            if paths and re.search(rb"[*?\[]", flatten(word)):
+                found += [(0, writer) for writer in self._temps_matching(paths[0])]
+            for position, writer in found:
+                if writer[0].file.declared.temp and self._ancestry.follows(index, writer[0].step):
+                    self._consume(index, writer[0].step, self._is_namesake(index, position, writer))
+
+    def waits(self, index: int) -> tuple[After, ...]:
+        consumed = self._consumed[index]
+        waits = [replace(wait, reads=True) if wait.step in consumed else wait for wait in self._steps[index].spec.after]
+        direct = {wait.step for wait in waits}
+        whole = {wait.step for wait in waits if wait.kind != "each"}
+        for other, only_namesakes in consumed.items():
+            needs_all = not only_namesakes and self._ancestry.awaits_all(index, other)
+            if self._ancestry.is_paired(index, other) and not needs_all:
+                if other not in direct:
+                    waits.append(After("each", other, reads=True))
+            elif other not in whole:
+                waits.append(After("success", other, reads=True))
+        return tuple(waits)
+
+    def _tasks(self, index: int) -> Paths:
+        source = self._steps[index].source
+        if id(source) not in self._paths:
+            self._paths[id(source)] = Paths(source, self._directory)
+        return self._paths[id(source)]
+
+    def _columns(self, index: int) -> Iterator[Column]:
+        step = self._steps[index]
+        for file in step.files:
+            tasks = self._tasks(index)
+            check_paths(file, tasks)
+            yield Column(index, step.spec, file, tasks, tasks.absolute(step.spec.program.cwd, file.declared.path))
+
+    def _check_wait(self, column: Column, position: int, writer: Writer) -> None:
+        other, other_position = writer
+        is_namesake = self._is_namesake(column.step, position, writer)
+        follows = self._ancestry.follows if is_namesake else self._ancestry.awaits_all
+        if not follows(column.step, other.step):
+            raise column.file.option.refused(
+                f"{column.task(position)} reads {self._writers.shown(other.paths[other_position])}, "
+                f"an output of {other.task(other_position)}, without depending on it",
+                self._cure(column, other),
+            )
+        if other.file.declared.temp:
+            self._consume(column.step, other.step, is_namesake)
+
+    def _cure(self, reader: Column, writer: Column) -> str:
+        name = writer.spec.name
+        if self._ancestry.follows(writer.step, reader.step):
+            return f"{name} runs after {reader.spec.name}, so let it write elsewhere, or declare a narrower input."
+        if self._ancestry.follows(reader.step, writer.step):
+            return f"after-each waits only for the task of the same name. Add `after: {name}` to wait for all."
+        return f"Add `after: {name}` to the step, or `after-each: {name}` to follow it task by task."
+
+    def _is_namesake(self, index: int, position: int, writer: Writer) -> bool:
+        return self._tasks(index).rows[position][TASK] == writer[0].tasks.rows[writer[1]][TASK]
+
+    def _consume(self, index: int, other: int, is_namesake: bool) -> None:
+        consumed = self._consumed[index]
+        consumed[other] = is_namesake and consumed.get(other, True)
+
+    def _undeclared_words(self, index: int) -> list[Template]:
+        from jobyard.formats.mentions import find_mentions
+
+        step = self._steps[index]
+        declared = {file.declared.path for file in step.files}
+        return [word for word in step.spec.program.mentions or find_mentions(step.spec.program) if word not in declared]
+
+    def _mentioned_paths(self, index: int, word: Template) -> list[bytes]:
+        cwd = self._steps[index].spec.program.cwd
+        paths = self._tasks(index).absolute(cwd, word)
+        return paths[:2] if is_constant(cwd + word) else paths  # two show that it is not one task's own
+
+    def _temps_matching(self, pattern: bytes) -> Iterator[Writer]:
+        for column in self._temps:
+            for path in matching(column.paths, pattern)[:2]:
+                yield column, column.paths.index(path)
