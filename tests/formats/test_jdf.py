@@ -8,6 +8,7 @@ import pytest
 
 from jobyard.formats import jdf
 from jobyard.formats.jdf import source, tasks
+from jobyard.formats.submission import build
 from jobyard.model import where
 from jobyard.model.errors import Refused
 from jobyard.model.resources import Offer
@@ -81,6 +82,16 @@ def test_each_task_is_a_step_whose_clauses_replace_the_jobs(tmp_path):
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved):
     assert plan_of(saved) == plan_of(PRIMES)
+
+
+def test_the_plan_comes_to_sandboxed_steps():
+    plan_of(PRIMES + "check: true")
+    first, second = (step for step in build(None, {"file": "work.jdf"}).spec.steps if not step.chore)
+    assert (first.name, first.policy.retries, first.program.storage) == ("1", 2, True)
+    assert first.program.staging
+    assert first.program.inputs == (Declared((b"sieve.sh",), (b".storage/sieve.sh",)),)
+    assert second.program.variables == ((b"TASK", (b"2",)),)
+    assert second.program.check.endswith(b"; true")
 
 
 def test_a_job_without_a_label_is_named_after_its_file():

@@ -9,8 +9,9 @@ import pytest
 
 from jobyard.formats import pegasus
 from jobyard.formats.pegasus import flattening
+from jobyard.formats.submission import build
 from jobyard.model.errors import Refused
-from jobyard.model.spec import bash
+from jobyard.model.spec import After, Ladder, bash
 
 WORDS = """\
 pegasus: "5.0"
@@ -117,6 +118,22 @@ def test_jobs_become_steps_that_wait_for_their_parents_and_their_files(tmp_path)
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved):
     assert plan_of(saved) == plan_of(WORDS)
+
+
+def test_the_plan_comes_to_steps_in_order_with_a_chore_for_the_temp():
+    write("workflow.yml", WORDS + "profiles: {pegasus: {cores: 2, memory: 1 GB, runtime: 60}, env: {A: b}}")
+    order, count, tell, *chores = build(None, {"file": "workflow.yml"}).spec.steps
+    assert (order.name, count.name, tell.name) == ("sort_order", "uniq_count", "echo_tell")
+    assert 0 in [chore.tidies for chore in chores]
+    assert (count.after, tell.after) == ((After("success", 0, reads=True),), (After("success", 1),))
+    assert (tell.policy.cpus, tell.policy.mem, tell.policy.time) == (2000, Ladder(1 << 30, 1 << 30), Ladder(60, 480))
+    assert tell.program.variables == ((b"A", (b"b",)),)
+
+
+def test_a_cycle_is_refused():
+    write("workflow.yml", WORDS + "  - {id: tell, children: [order]}")
+    with pytest.raises(Refused, match=r"workflow.yml:\d+: .*sort_order"):
+        build(None, {"file": "workflow.yml"})
 
 
 def test_arguments_are_split_as_pegasus_splits_them(monkeypatch):
