@@ -47,11 +47,8 @@ class _Readers:
                     if writer[0].step != column.step:
                         self._check_wait(column, position, writer)
                     elif writer[1] == position:
-                        raise writer[0].file.option.refused(
-                            f"it is or holds {self._writers.shown(path)}, an input of {column.task(position)}, "
-                            "and outputs are deleted and replaced",
-                            "Write the result under another name.",
-                        )
+                        what = f"{self._writers.shown(path)}, an input of {column.task(position)}"
+                        raise self._writers.destroys(writer, what)
                 for writer in inside.get(path, ()):
                     if writer[0].step != column.step:
                         self._check_wait(column, position, writer)

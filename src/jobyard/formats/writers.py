@@ -47,7 +47,10 @@ class Writers:
         self._holders = Holders(self._by_path)
         for column in outputs:
             self._check_nesting(column)
+            if column.spec.program.cwd:
+                self._protect_own_directories(column)
         self._protect(directory, "the job's directory")
+        self._protect(os.path.expanduser(b"~"), "your home directory")
         for table in {step.source.path for step in steps if step.source.path}:
             self._protect(table, "the list of tasks")
 
@@ -66,6 +69,13 @@ class Writers:
                     if len(writers) < 2 or writers[-2][0] is not column:
                         writers.append((column, position))
         return found
+
+    def destroys(self, writer: Writer, what: str) -> Refused:
+        column, position = writer
+        return column.file.option.refused(
+            f"{self.shown(column.paths[position])} is or holds {what}, and outputs are deleted and replaced",
+            "Give the files or the folder that the task makes a name of their own.",
+        )
 
     def shown(self, path: bytes) -> str:
         return excerpt(path.removeprefix(self._directory + b"/"))
@@ -114,14 +124,18 @@ class Writers:
 
     def _protect(self, path: bytes, what: str) -> None:
         for spelling in self._spellings(path):
-            for column, position in self.of(spelling):
-                raise column.file.option.refused(
-                    f"{self.shown(column.paths[position])} is or holds {what}, and outputs are deleted and replaced",
-                    "Name the files or the folder that the task makes.",
-                )
+            for writer in self.of(spelling):
+                raise self.destroys(writer, what)
+
+    def _protect_own_directories(self, column: Column) -> None:
+        folders = column.tasks.absolute(column.spec.program.cwd, (b".",))
+        for position, (path, folder) in enumerate(zip(column.paths, folders, strict=True)):
+            if (folder + b"/").startswith(path + b"/"):
+                raise self.destroys((column, position), f"the directory of {column.task(position)}")
 
     def _spellings(self, path: bytes) -> Iterator[bytes]:
-        """With links followed, and as it is reached from the job's directory."""
+        """As it is, with links followed, and as it is reached from the job's directory."""
+        yield os.path.abspath(path)
         yield (physical := os.path.realpath(path))
         relative = os.path.relpath(physical, os.path.realpath(self._directory))
         yield os.path.normpath(os.path.join(self._directory, relative))

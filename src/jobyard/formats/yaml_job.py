@@ -9,6 +9,7 @@ from jobyard.formats.given import REPEATABLE, Given, Option, excerpt
 from jobyard.formats.layers import NAMED_VALUES, overlay, shared_with
 from jobyard.formats.options import Options
 from jobyard.formats.pipeline import Draft, Plan
+from jobyard.formats.program import FILES, PATHS
 from jobyard.formats.spelling import closest, fold
 from jobyard.formats.step import WAITS
 from jobyard.formats.yaml_nodes import Mapping, Node, Scalar, Sequence
@@ -23,6 +24,7 @@ _OTHER_TOOLS_KEYS = {"input": "in", "inputs": "in", "run": "shell", "script": "s
 _OTHER_TOOLS_KEYS |= {"outputs": "out", "threads": "cpus", "depends": "after", "depends-on": "after"}
 _FLAGS = {option for option, kind in Options.__annotations__.items() if kind == bool | None}
 _LISTS = REPEATABLE | {"array", "each"}
+_PATHS = (*PATHS, *FILES, "each_line", "each_row")
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 
@@ -72,10 +74,8 @@ def _cure_for_key(key: str, known: Collection[str]) -> str:
         return "Put it in a step, or under `defaults:`."
     if key == "name":
         return "A step's name is the key that it stands under. The job's name goes at the top of the file."
-    meant = _OTHER_TOOLS_KEYS.get(key, "")
-    if meant := meant if meant in known else closest(key, known) or "":
-        return f"Did you mean {meant}?"
-    return f"Use these: {', '.join(sorted(known))}."
+    meant = closest(_OTHER_TOOLS_KEYS.get(key, key), known)
+    return f"Did you mean {meant}?" if meant else f"Use these: {', '.join(sorted(known))}."
 
 
 def _draft(name: Scalar, node: Node, defaults: Mapping, shared: Given) -> Draft:
@@ -139,9 +139,14 @@ def _value(key: str, node: Node) -> object:
     if option in NAMED_VALUES and isinstance(node, Mapping):
         return {name: _named_value(value, key) for name, value in node.entries.items()}
     if option in _LISTS and isinstance(node, Sequence):
-        return [_text(item, f"an item of {key}") for item in node.items]
-    text = _text(node, key)
+        return [_at_home(option, _text(item, f"an item of {key}")) for item in node.items]
+    text = _at_home(option, _text(node, key))
     return text.replace(",", " ").split() if option in WAITS else text
+
+
+def _at_home(option: str, text: str) -> str:
+    """On the command line, the user's shell does this."""
+    return os.path.expanduser(text) if option in _PATHS and text.startswith("~/") else text
 
 
 def _named_value(node: Node, key: str) -> object:
@@ -157,7 +162,7 @@ def _truth(node: Node | None) -> bool | None:
 
 def _text(node: Node, what: str) -> str:
     """YAML reads an unquoted `{sample}` as a mapping with no values, but a placeholder is what was meant."""
-    is_braced = isinstance(node, Mapping) and node.braced and len(node.entries) <= 1
-    if isinstance(node, Mapping) and is_braced and all(value.is_null for value in node.entries.values()):
-        return "{" + "".join(node.entries) + "}"
-    return node.as_text(what)
+    if not (isinstance(node, Mapping) and node.braced):
+        return node.as_text(what)
+    is_placeholder = len(node.entries) <= 1 and all(value.is_null for value in node.entries.values())
+    return "{" + "".join(node.entries) + "}" if is_placeholder else node.as_text(what)

@@ -99,9 +99,14 @@ def parse(content: bytes, file_name: str) -> Node:
 
 def _syntax_error(error: MarkedYAMLError, content: bytes, file_name: str) -> Refused:
     number = (error.problem_mark or error.context_mark).line
-    line = b"".join(content.splitlines()[number : number + 1])
+    lines = content.splitlines()
+    line = b"".join(lines[number : number + 1])
     if b"\t" in line:
         cure = "Use spaces in place of its tabs."
+    elif content.lstrip().startswith(b"```"):
+        cure = "Remove the ``` lines, which are Markdown's."
+    elif "\N{NO-BREAK SPACE}".encode() in b"".join(lines[max(number - 1, 0) : number + 1]):
+        cure = "There or just above is a no-break space, as copied from a web page. Type a plain space in its place."
     elif re.search(rb"\{[\w. -]*\}", line):
         cure = 'YAML reads braces as its own. Put quotes around a value with a placeholder: "{sample}.bam".'
     else:
