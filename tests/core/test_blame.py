@@ -81,6 +81,15 @@ def test_a_host_that_breaks_in_the_middle_of_a_job_fails_a_handful(seconds):
     assert 0 < job.failures_by_host["c4"] == job.counts["failed"] <= HANDFUL
 
 
+def test_a_host_that_breaks_in_the_middle_of_a_job_is_blamed_once_its_tasks_succeed_elsewhere():
+    yard = pool(4)
+    job = yard.submit(500, seconds=SHORT, retries=1)
+    yard.advance(1)
+    yard.hosts["c4"].fault = 1
+    yard.run_until_idle()
+    assert (job.counts, blamed(job)) == ({"succeeded": 500}, {"c4"})
+
+
 def test_a_suspect_is_tried_at_growing_intervals_until_it_succeeds():
     yard = pool(3, broken=1)
     job = yard.submit(600, seconds=1)
@@ -149,6 +158,23 @@ def test_a_failing_stretch_of_the_array_blames_no_host(seconds, cpus, retries):
         )
         assert job.counts == {"succeeded": 450, "failed": 150}
         assert not blamed(job)
+    assert not quarantined(yard)
+
+
+def test_a_run_of_bad_luck_makes_a_host_suspect_but_moves_no_blame():
+    yard = pool(3)
+    luck = iter([0] * 20 + [1] * 8)
+    job, _ = finish(yard, 300, retries=1, ends=lambda execution: next(luck, 0) if execution.host == "c1" else 0)
+    assert job.failures_by_host == {"c1": 8}
+    assert not blamed(job)
+
+
+def test_a_host_that_succeeds_between_two_findings_is_not_quarantined():
+    yard = pool(3, broken=1)
+    for fault in (1, None, 1):
+        yard.hosts["bad1"].fault = fault
+        job, _ = finish(yard, 100, retries=1)
+    assert blamed(job) == {"bad1"}
     assert not quarantined(yard)
 
 

@@ -162,3 +162,16 @@ def test_time_frozen_counts_against_no_limit(yard):
     yard.advance(5)
     yard.run_until_idle()
     assert task.story == [("c1", "ok")]
+
+
+def test_a_no_rerun_task_that_turns_up_unstarted_does_not_start_beyond_max_running(yard):
+    host = yard.add_worker("c1")
+    host.freeze()
+    job = yard.submit(2, seconds=200, max_running=1, no_rerun=True)
+    yard.add_worker("c2")
+    yard.advance(100)
+    late = job.tasks[0]
+    assert late.state == "held"
+    host.freeze(False)  # it reads its order at last, and is back before the launcher loses patience
+    yard.run_until_idle()
+    assert (len(late.attempts), job.counts) == (1, {"succeeded": 2})

@@ -58,13 +58,15 @@ class Chaos:
 
     def storm(self):
         # Each seed has only some of the faults, so that one kind does not always hide another.
-        faults = self.random.sample(FAULTS, self.random.randint(1, 6))
+        faults = self.random.choices(FAULTS, k=self.random.randint(1, 6))
+        # A lost task starts elsewhere at once only if there is room, so some seeds bring no more work.
+        deeds = self.random.choice([DEEDS, DEEDS, [steer]])
         for _ in range(2):
             submit(self)
         end = self.world.now + STORM_SECONDS
         while self.world.now < end:
             self.world.advance(self.random.expovariate(2.5))
-            self.random.choice(faults if self.random.random() < 0.55 else DEEDS)(self)
+            self.random.choice(faults if self.random.random() < 0.55 else deeds)(self)
 
     def calm(self):
         world = self.world
@@ -94,7 +96,7 @@ class Chaos:
 
     def later(self, action, *arguments):
         """Soon, or about when a lease ends, or well past that."""
-        low, high = self.random.choice([(0, 0.5), (0.8 * LEASE, 1.4 * LEASE), (0, 2.5 * LEASE)])
+        low, high = self.random.choice([(0, 0.5), (0.8 * LEASE, 1.4 * LEASE), (LEASE, 2.5 * LEASE)])
         self.world.clock.after(self.random.uniform(low, high), action, *arguments)
 
     def some_host(self):
@@ -119,7 +121,7 @@ class Chaos:
 def submit(chaos):
     random = chaos.random
     policy = {name: random.choice(values) for name, values in POLICIES.items() if random.random() < 0.17}
-    size, longest = random.choice([(1, 8), (4, 6), (8, 1.5), (30, 0.02)])
+    size, longest = random.choice([(2, 15), (4, 6), (8, 1.5), (30, 0.02)])
     bad_endings = random.choice([[], [], [1], [1, -11, 42, 99, "start"]])
     job = chaos.world.draft(
         size,

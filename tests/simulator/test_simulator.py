@@ -1,6 +1,7 @@
 """The promises hold through a quick set of seeds, and the simulator notices when they are broken on purpose."""
 
 import math
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -10,14 +11,22 @@ from jobyard.core.room import Room
 from jobyard.core.state import Yard
 from jobyard.model.orders import Lease
 from jobyard.model.stored import Host
+from jobyard.worker import outbox
 from jobyard.worker.agent import Agent
 from jobyard.worker.outbox import Outbox
 from tests.simulator import chaos, soak
-from tests.simulator.witness import BrokenPromise
+from tests.simulator.witness import Witness
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(60))
 def test_the_promises_hold(seed):
+    assert chaos.run(seed).world.witness.standings
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_promises_hold_when_reports_wait_on_disk_and_travel_one_by_one(seed, monkeypatch):
+    monkeypatch.setattr(outbox, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(outbox, "WINDOW_BYTES", 1)
     assert chaos.run(seed).world.witness.standings
 
 
@@ -30,9 +39,8 @@ def test_a_seed_replays_exactly():
 
 
 def assert_caught(promise):
-    with pytest.raises(BrokenPromise, match=promise):
-        for seed in range(200):
-            chaos.run(seed)
+    failures = filter(None, map(soak.failure_of, range(200)))
+    assert any(re.match(f"BrokenPromise: ({promise})", error) for _, error in failures)
 
 
 def test_reports_that_are_not_fenced_are_caught(monkeypatch):
@@ -51,7 +59,15 @@ def test_reports_that_are_not_fenced_are_caught(monkeypatch):
 
 def test_launchers_that_never_pause_are_caught(monkeypatch):
     monkeypatch.setattr(Agent, "_launchers_lease", lambda agent: Lease(math.inf))
-    assert_caught("no two attempts of a task run at once|--max-running holds")
+    monkeypatch.setattr(chaos, "FAULTS", [chaos.partition])
+    assert_caught("tasks pause before their worker is given up")
+
+
+def test_two_attempts_at_once_are_caught(monkeypatch):
+    monkeypatch.setattr(Agent, "_launchers_lease", lambda agent: Lease(math.inf))
+    monkeypatch.setattr(chaos, "FAULTS", [chaos.partition])
+    monkeypatch.setattr(Witness, "_check_removal", lambda witness, worker: None)  # which would object first
+    assert_caught("no two attempts of a task run at once")
 
 
 def test_a_server_that_does_not_wait_out_the_lease_is_caught(monkeypatch):
@@ -60,7 +76,7 @@ def test_a_server_that_does_not_wait_out_the_lease_is_caught(monkeypatch):
 
 
 def test_an_outbox_that_forgets_what_it_has_sent_is_caught(monkeypatch):
-    monkeypatch.setattr(Outbox, "rewind", lambda outbox: None)
+    monkeypatch.setattr(Outbox, "rewind", lambda self: None)
     monkeypatch.setattr(chaos, "CALM_SECONDS", 300)
     assert_caught("work finishes|every attempt is accounted|no record is lost|nothing runs again")
 

@@ -132,10 +132,12 @@ class Witness:
                     self._check_fencing(change)
 
     def _check_removal(self, worker):
+        unpaused = [each for each in self._active if each.worker is worker and each.order.rerunnable]
         if worker.alive and not worker.agent.leaving:
             silence = self._clock.now - max(self._heard[worker.id], self._server_started)
             lease = self._leases[worker.id]
             require(lease and silence >= lease, "a living worker gets a full lease", worker.id, silence, lease)
+        require(not unpaused, "tasks pause before their worker is given up", unpaused)
 
     def _note_move(self, task, standing, reopens):
         if before := self.standings.get(task):

@@ -16,6 +16,7 @@ IMPROBABLE = 1e-4
 LEAST_FAILURE_RATE = 0.2  # failures come in clusters, so even among flawless hosts a run must be six long
 MEMORY = 16  # attempts, in a host's failure rate
 REFUTATIONS = 3  # that move the blame
+BENEFIT_OF_DOUBT = 1.5  # times as long a run, before a host that has succeeded in the step is blamed
 FIRST_PROBE = 0.1  # seconds
 
 
@@ -63,13 +64,15 @@ def _review(yard: Yard, step: Step, host: Host, seconds: float) -> None:
     tally = step.tallies[host.name]
     if tally.blamed:
         return
-    if tally.streak < (improbable_streak(step, host.name) or math.inf):
+    improbable = improbable_streak(step, host.name) or math.inf
+    if tally.streak < improbable:
         _trust(yard, step, host)
         return
     if tally.probation is None:
         tally.probation = quarantine.start_probation(yard, host.name, max(FIRST_PROBE, seconds))
         step.stored.suspects[host.name] = tally
-    if tally.refuted >= REFUTATIONS:
+    # A long job that fails at random has improbable runs too, and its retries succeed elsewhere by chance.
+    if tally.refuted >= REFUTATIONS and (tally.failure_rate == 1 or tally.streak >= BENEFIT_OF_DOUBT * improbable):
         tally.blamed = True
         yard.store(HostBlamed(step.id, host.name))
         quarantine.blame(yard, host, step.policy.queue, step.stored.job)

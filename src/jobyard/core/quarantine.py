@@ -33,8 +33,8 @@ def probe_sent(yard: Yard, host: str, probation: Probation, interval: float | No
 
 
 def note_success(yard: Yard, host: Host, queue: str) -> None:
-    """Only roughly when, so that it need seldom be saved."""
-    if host.successes.get(queue, -math.inf) < yard.now - RECENT_SUCCESS / 10:
+    """It clears the host of earlier blame. The time is kept only roughly, so that it need seldom be saved."""
+    if host.blamings.pop(queue, None) or host.successes.get(queue, -math.inf) < yard.now - RECENT_SUCCESS / 10:
         host.successes[queue] = yard.now
         save(yard, host)
 
@@ -54,7 +54,7 @@ def impose(yard: Yard, host: Host, queue: str, reason: str, interval: float = AF
 
 
 def blame(yard: Yard, host: Host, queue: str, job: int) -> None:
-    """One job may simply not suit a host. A second is no coincidence."""
+    """One job may simply not suit a host. A second, with no success in between, is no coincidence."""
     earlier = host.blamings.get(queue)
     host.blamings[queue] = Blaming(job, yard.now)
     save(yard, host)

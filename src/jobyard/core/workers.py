@@ -152,10 +152,10 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
 
 
 def _keep_to_max_running(yard: Yard, adopted: Slot) -> None:
-    """If others have taken its place, a paused task must not wake. The records of those that ended still count."""
+    """If others have taken its place, nothing more starts there, and a paused task must not wake."""
     policy = adopted.step.policy
-    if policy.max_running and len(adopted.step.slots) > policy.max_running and not policy.no_rerun:
-        batches.evict(yard, adopted, Intent("waiting", stop="lost"))
+    if policy.max_running and len(adopted.step.slots) > policy.max_running:
+        batches.evict(yard, adopted, Intent("waiting", stop=None if policy.no_rerun else "lost"))
 
 
 def on_heard(yard: Yard, event: Heard) -> None:
