@@ -42,7 +42,7 @@ def test_the_package_runs_as_a_module():
     [
         ("stauts", "Did you mean status?"),
         ("run --mme 4G true", "--mem"),
-        ("run", "COMMAND"),
+        ("run", "Give a command"),
         ("submit --mem lots true", "--mem lots"),
         ("wait", "--all"),
         ("wait 1 --timeout soon", "'soon' is not a duration"),

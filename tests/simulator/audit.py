@@ -69,7 +69,7 @@ def _suits(worker, needs):
 def _essence(yard):
     return {
         "counters": yard.counters,
-        "jobs": yard.jobs,
+        "jobs": {id: (job.stored, job.unfinished, job.slots, job.share) for id, job in yard.jobs.items()},
         "steps": {id: step.stored for id, step in yard.steps.items()},
         "piles": {id: step.piles for id, step in yard.steps.items()},
         "hosts": yard.hosts,

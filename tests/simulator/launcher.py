@@ -4,7 +4,9 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from jobyard.model.orders import Allocate, Fetch, Fetched, Lease, Recall, Report, Run
+from jobyard.model.codec import decode_any
+from jobyard.model.errands import Ask, FetchCheckpoint, Reply
+from jobyard.model.orders import Allocate, Lease, Recall, Report, Run
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Chunk, Record
 from jobyard.worker.launcher import REPORT_SECONDS
@@ -54,9 +56,10 @@ class Launcher:
                 self._lease = message.until
             case Allocate():
                 self._allocate = message
-            case Fetched() if self._fetching and message.fetch.batch == self._batch.order.batch:
-                assert message.chunk, f"the checkpoint of {self._execution} is gone"
-                self._execution.head_start = float(message.chunk.data)
+            case Reply() if self._fetching and message.batch == self._batch.order.batch:
+                chunk = decode_any(message.answer, Chunk | None)
+                assert chunk, f"the checkpoint of {self._execution} is gone"
+                self._execution.head_start = float(chunk.data)
                 self._spawn()
         self.attend()
 
@@ -120,7 +123,9 @@ class Launcher:
         self._world.witness.began(self._execution)
         if order.checkpoint and order.limits.checkpoint_at is not None:
             self._fetching = True
-            self._worker.from_launcher(allocation.id, Fetch(allocation.id, order.batch, -1))
+            self._worker.from_launcher(
+                allocation.id, Ask(allocation.id, order.batch, position, position, FetchCheckpoint(-1))
+            )
         else:
             self._spawn()
 

@@ -4,12 +4,15 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec import Raw
+
 from jobyard.core.claims import COURIER_NEEDS
 from jobyard.core.door import Core
 from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard, Send, Tick
 from jobyard.model.codec import decode_any, encode
+from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
-from jobyard.model.orders import Fetch, Fetched, Hello, Order
+from jobyard.model.orders import Hello, Order
 from jobyard.model.records import Chunk
 from jobyard.store.store import Store
 from tests.simulator import audit
@@ -86,7 +89,7 @@ class Server:
         elif isinstance(message, Hello):
             watched = worker.host.watched and worker.alive
             self._post(Arrived(message, "" if worker.host.watched else "invited", watched), connection)
-        elif isinstance(message, Fetch):
+        elif isinstance(message, Ask):
             self._fetch(connection, message)
         else:
             self._post(Heard(worker.id, message), connection)
@@ -208,4 +211,4 @@ class Server:
                 slot.allocation.job, slot.step.id, (position, number, -1), position + 1, ("checkpoint",), number
             )
             chunk = Chunk(position, 0, "checkpoint", page.chunks[0].data) if page.chunks else None
-            connection.down.send(Fetched(fetch, chunk))
+            connection.down.send(Reply(fetch.allocation, fetch.batch, fetch.serial, Raw(encode(chunk))))

@@ -42,7 +42,7 @@ def test_after_each_commit_every_task_stands_once_as_it_was_last_painted(commits
                 painted = [(position, standing) for position, standing in enumerate(plain) if standing]
                 unfinished = [position for position, standing in painted if standing.state in UNFINISHED]
                 assert read(store, step, range(SIZE)) == painted
-                assert store.reader.first_unfinished(step) == min(unfinished, default=None)
+                assert store.reader.first_unfinished(step, 0) == min(unfinished, default=None)
 
 
 @given(commits, stretches, st.sets(st.sampled_from(STATES), min_size=1))

@@ -26,7 +26,10 @@ def submitted(job):
     """Its one step has the same id."""
     step = StepSpec(Text("true"), Single(), Program(((b"true",),)), Policy())
     spec = JobSpec(Text("name"), Context(b"/", {}, 0, {}, "ada", "here"), (step,))
-    return [changes.JobAdded(Job(job, [job], 0), spec, f"upload{job}"), Step(job, job, Policy(), {})]
+    return [
+        changes.JobAdded(Job(job, job, 1, 0), spec, f"upload{job}"),
+        Step(job, job, Policy(), {}, spec.steps[0].items.count),
+    ]
 
 
 def ended(job, positions, cause="ok", outcome="succeeded"):

@@ -9,7 +9,7 @@ from jobyard.cli.usage import Option
 from jobyard.model.units import parse_duration
 
 # Under each heading of --help, each option as its usage and its help. A value that ends in `...` may be repeated.
-# The keyword that the client gets is the long name, with underscores.
+# The keyword that the client gets is the long name, with underscores, unless another stands before the value.
 Table = Mapping[str, Mapping[str, str]]
 
 ARRAYS: Table = {
@@ -42,6 +42,22 @@ PROGRAM: Table = {
         "--post LINE": "After each attempt that succeeded.",
         "--cleanup LINE": "After each attempt, however it ended.",
         "--notify LINE": "Once, when the job ends.",
+    },
+}
+
+PIPELINES: Table = {
+    "Pipelines and files": {
+        "-f --file FILE": "A job file in place of a command: YAML, JDF or Pegasus.",
+        "--after JOB...": "Start once it has succeeded.",
+        "--after-any JOB...": "Start once it has ended, in any way.",
+        "--after-each JOB...": "Start each task once its namesake has succeeded.",
+        "--in inputs PATH...": "A file, folder or URL that a task reads.",
+        "--out outputs PATH...": "One that it must write.",
+        "--temp temps PATH...": "An output that is deleted once its consumers succeed.",
+        "--cache": "Skip a task whose recorded success still holds.",
+        "--sandbox": "Run in scratch space; send --in, bring --out back.",
+        "--replicas N": "Race a straggler with up to N attempts at once.",
+        "--check LINE": "Verify a result here, before it is published.",
     },
 }
 

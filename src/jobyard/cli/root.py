@@ -11,7 +11,7 @@ from jobyard.cli.usage import Group, answer_option
 # Under each heading of --help, the commands and their modules in `commands/`.
 _SECTIONS = {
     "Running work": {"run": "run", "submit": "run", "attach": "run", "wait": "wait"},
-    "Looking": {name: name for name in ("status", "tasks", "attempts", "logs", "why", "replay")},
+    "Looking": {name: name for name in ("status", "tasks", "attempts", "logs", "why", "replay", "export")},
     "Steering": dict.fromkeys(("retry", "cancel", "hold", "release", "requeue", "alter", "forget"), "steer"),
     "Hosts": {"server": "server", "worker": "worker", "host": "hosts", "invite": "hosts", "revoke": "hosts"},
 }

@@ -1,7 +1,8 @@
 """The public Python API. The command line uses nothing else."""
 
-from jobyard.client.client import Client, DryRun
+from jobyard.client.client import Client
 from jobyard.client.job import Job, Update
+from jobyard.client.prepared import PlannedTask, Prepared
 from jobyard.model.errors import JobyardError, Refused, Unreachable
 
-__all__ = ["Client", "DryRun", "Job", "JobyardError", "Refused", "Unreachable", "Update"]
+__all__ = ["Client", "Job", "JobyardError", "PlannedTask", "Prepared", "Refused", "Unreachable", "Update"]

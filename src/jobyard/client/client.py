@@ -1,31 +1,25 @@
 """The way in for Python programs."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Self, Unpack
-
-from msgspec import Struct
 
 from jobyard.client import daemon
 from jobyard.client.job import Job
 from jobyard.client.link import Link, Stopped, new_id
-from jobyard.formats.options import Options
-from jobyard.formats.submission import build, preview, remarks
+from jobyard.client.prepared import Prepared
+from jobyard.formats.options import Command, Options
+from jobyard.formats.source import Source
+from jobyard.formats.submission import build
 from jobyard.home.owner import Owner, owned_elsewhere, read_owner
 from jobyard.home.paths import Home
 from jobyard.model.codec import Text
+from jobyard.model.spec import Page
 from jobyard.model.views import HostInfo, JobStatus, ServerInfo
 from jobyard.wire import requests
 
-Command = Sequence[str | bytes | os.PathLike[str]] | str
 _JOBS_PER_PAGE = 500
-
-
-class DryRun(Struct):
-    count: int
-    tasks: Iterator[tuple[Text, Text]]  # each task's name and command
-    remarks: list[str]  # missing inputs and unmet needs
 
 
 class Client:
@@ -45,18 +39,13 @@ class Client:
         """Disconnect. Jobs go on."""
         self._link.close()
 
-    def submit(self, command: Command, **options: Unpack[Options]) -> Job:
+    def submit(self, command: Command | None = None, **options: Unpack[Options]) -> Job:
         """Returns once the job is on disk. Options are the command line's long ones, with underscores."""
-        submission = build(command, options)
-        uploads = [requests.Upload(page) for page in submission.pages]
-        return Job(self._link, self._link.ask(requests.Submit(new_id(), submission.spec), int, after=uploads))
+        return self.prepare(command, **options).submit()
 
-    def dry_run(self, command: Command, **options: Unpack[Options]) -> DryRun:
-        """What `submit` would run."""
-        submission = build(command, options)
-        steps = [step for step in submission.spec.steps if not step.notice]
-        unmet = [remark for step in steps for remark in self._link.ask(requests.Check(step.policy), list[str])]
-        return DryRun(sum(step.items.count for step in steps), preview(submission), remarks(submission) + unmet)
+    def prepare(self, command: Command | None = None, **options: Unpack[Options]) -> Prepared:
+        """Read and check a job, to look at it or to submit it later."""
+        return Prepared(self._link, build(command, options, self._tasks_of))
 
     def job(self, address: int | str) -> Job:
         """The job `7` or `"last"`, or the task `"7.S031"`."""
@@ -130,6 +119,13 @@ class Client:
             self._link.ask(requests.Stop(force), int, start=False)
             if owner:
                 daemon.await_exit(owner)
+
+    def _tasks_of(self, address: str) -> Source:
+        request, pages = requests.Inherit(Text(address)), list[Page]()
+        while (found := self._link.ask(request, requests.ItemPage)).pages:
+            pages += found.pages
+            request.start = pages[-1].first + 1
+        return Source(found.items, pages)
 
     def _running_owner(self) -> Owner | None:
         owner = read_owner(self._home)

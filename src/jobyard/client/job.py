@@ -1,7 +1,7 @@
 """A handle on one job, or on one task of it."""
 
 from collections.abc import Iterator
-from typing import Unpack
+from typing import Literal, Unpack
 
 from msgspec import Struct
 
@@ -81,6 +81,15 @@ class Job:
     def recollect(self, attempt: int | None = None) -> Replay:
         """What it takes to run an attempt again: by default the latest, of this task or of the first that failed."""
         return self._link.ask(requests.Recollect(self.address, attempt), Replay)
+
+    def export(self, format: Literal["wfformat", "kickstart"]) -> Iterator[bytes]:
+        """The run as WfCommons JSON, or as Kickstart invocation records."""
+        from jobyard.formats import export
+
+        if format == "kickstart":
+            return export.kickstart(self.status(), self.attempts())
+        parents = self._link.ask(requests.Parents(self.address), list[tuple[Text, list[Text]]])
+        return export.wfformat(self.status(), self.attempts(), {task: list(each) for task, each in parents})
 
     # Each of these returns the number of tasks that it affected.
 

@@ -7,13 +7,14 @@ from jobyard.core.claims import limits_for, needs_of
 from jobyard.core.eligibility import has_trusted_host, probations, quarantines
 from jobyard.core.moves import move
 from jobyard.core.state import Batch, Slot, Step, Yard
-from jobyard.model.orders import Recall, Run
+from jobyard.model.orders import Limits, Recall, Run
 from jobyard.model.ranges import Ranges
 from jobyard.model.tasks import History, Intent, Standing
 
 BATCH_SECONDS = 0.05
 MOST_TASKS = 256  # in a batch; with the largest rows, that still fits a frame
 LONG_TASK = 0.25  # seconds; beside this, the wait for the next task no longer matters
+CHECK_SECONDS = 3600
 LAST_HOST_PAUSE = 0.25
 
 
@@ -33,6 +34,8 @@ def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
     if slot.task_seconds and not _goes_singly(slot, history):
         fair_share = step.stored.counts["waiting"] // (2 * len(step.slots))  # so that the slots finish together
         size = max(1, min(int(BATCH_SECONDS / slot.task_seconds), fair_share, MOST_TASKS))
+    if history.issued:  # its replicas have used up numbers
+        history = replace(history, attempts=max(history.attempts, history.issued), issued=0, copies=0)
     batch = open_batch(yard, slot, yard.new_id(), history)
     if distrust := probations(step, host):
         batch.probe = True
@@ -47,7 +50,13 @@ def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
 
 
 def open_batch(yard: Yard, slot: Slot, id: int, history: History) -> Batch:
-    yard.batches[id] = slot.batches[id] = Batch(id, slot, history, limits_for(slot.step.policy, history))
+    number = history.candidate.number if history.candidate else history.attempts + 1
+    limits = (
+        Limits(slot.step.policy.grace, time=CHECK_SECONDS)
+        if history.candidate
+        else limits_for(slot.step.policy, history)
+    )
+    yard.batches[id] = slot.batches[id] = Batch(id, slot, history, limits, number, yard.now)
     return slot.batches[id]
 
 
@@ -62,13 +71,16 @@ def order_for(batch: Batch) -> Run:
         batch.id,
         slot.step.id,
         batch.open_tasks(),
-        number=history.attempts + 1,
+        number=batch.number,
         limits=batch.limits,
         patience=3 * BATCH_SECONDS + 2 * min(slot.task_seconds or 0, LONG_TASK),
         tolerance=_tolerance(slot),
-        rerunnable=not slot.step.policy.no_rerun,
+        rerunnable=slot.worker.is_courier or not slot.step.policy.no_rerun,
         resumed=history.resumed,
         checkpoint=history.checkpoint,
+        rebuild=history.rebuild,
+        tentative=history.tentative,
+        produced_on=history.candidate.host if history.candidate else "",
     )
 
 
@@ -85,21 +97,19 @@ def recall(yard: Yard, step: Step, standing: Standing, tasks: Ranges, intent: In
         move(yard, step, tasks, standing, replace(standing, intent=intent))
 
 
-def evict(yard: Yard, slot: Slot, intent: Intent) -> None:
-    for standing in [standing for batch in slot.batches.values() for standing in batch.piles]:
-        recall(yard, slot.step, standing, slot.step.piles[standing], intent)
-
-
 def _goes_singly(slot: Slot, history: History) -> bool:
     """A task that was lost goes alone so that, if it is what kills workers, it takes no others along."""
     unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK
-    return unknown_or_long or slot.step.policy.no_rerun or history.losses > 0
+    delicate = slot.step.policy.no_rerun or slot.step.stored.replicas > 1 or history.losses > 0
+    return unknown_or_long or (delicate and not history.candidate)
 
 
 def _tolerance(slot: Slot) -> int:
     """How many failures in a row a launcher may pile up before the core must have a say."""
     if slot.step.policy.max_failures is not None:
         return 1
+    if slot.worker.is_courier:
+        return 0
     streak = evidence.improbable_streak(slot.step, slot.worker.host.name)
     if streak is None:
         return 0

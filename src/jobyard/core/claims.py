@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from functools import partial
 
-from jobyard.core.state import Claim, Needs, Rank, Step, Yard
+from jobyard.core.state import Claim, Needs, Rank, Slot, Step, Yard
 from jobyard.model.orders import Limits
 from jobyard.model.resources import Resources
 from jobyard.model.spec import Ladder, Policy
@@ -27,24 +27,44 @@ def needs_under(policy: Policy, mem: int | None) -> Needs:
 
 
 def needs_of(step: Step, history: History) -> Needs:
-    return COURIER_NEEDS if step.stored.notice else needs_under(step.policy, limits_for(step.policy, history).mem)
+    if step.stored.role != "work" or history.candidate:
+        return COURIER_NEEDS
+    return needs_under(step.policy, limits_for(step.policy, history).mem)
 
 
 def due_time(step: Step, history: History) -> float:
-    return max(history.not_before, step.policy.start)
+    return 0 if history.candidate else max(history.not_before, step.policy.start)
 
 
-def rank_of(step: Step, slots: int, mem: int = 0) -> Rank:
-    """By priority; then whichever step holds less, so that a small job need not wait out a large one; then by age."""
-    return (-step.policy.priority, slots, step.id, -mem)
+def rank_of(step: Step, priority: int, share: int, mem: int = 0) -> Rank:
+    """By priority; then whichever job holds less, so that a small one need not wait out a large one; then by age.
+
+    Within a job later steps go first, so that samples finish and temps are freed.
+    """
+    return (-priority, share, step.stored.job, -step.stored.depth, step.id, -mem)
+
+
+def place_in_line(claim: Claim) -> Rank:
+    assert claim.priority is not None
+    return rank_of(claim.step, claim.priority, claim.step.job.share, claim.needs.resources.mem)
+
+
+def running_twin(yard: Yard, history: History) -> Step | None:
+    """The step of the identical task that this one waits for, while that is running."""
+    step = yard.steps.get(history.twin[0]) if history.twin else None
+    return step if step and history.twin and step.is_in_flight(history.twin[1]) else None
 
 
 def enlist(yard: Yard, step: Step, standing: Standing) -> None:
     """Let a pile of waiting tasks compete, now or when it is due."""
-    if standing not in step.piles:
+    history = standing.history
+    if standing not in step.piles or history.idle:
         return
-    if (due := due_time(step, standing.history)) > yard.now:
+    if (due := due_time(step, history)) > yard.now:
         yard.at(due, partial(enlist, yard, step, standing))
+        return
+    if history.twin and (leader := running_twin(yard, history)):
+        leader.followers.setdefault(history.twin[1], []).append(partial(enlist, yard, step, standing))
         return
     needs = needs_of(step, standing.history)
     claim = step.claims.get(needs) or step.claims.setdefault(needs, Claim(step, needs))
@@ -66,8 +86,27 @@ def delist(yard: Yard, step: Step, standing: Standing) -> None:
             _unblock(yard, claim)
 
 
-def rerank(yard: Yard, step: Step) -> None:
-    """Call when the step has gained or lost a slot."""
+def count_slot(yard: Yard, slot: Slot, change: int) -> None:
+    """Call with 1 or -1 when a step gains or loses a slot. A job's claims stand together, and move as one."""
+    step, job = slot.step, slot.step.job
+    job.slots += change
+    if slot.worker.is_courier:
+        return
+
+    def find(needs: Needs, priority: int) -> int:
+        first: Rank = (-priority, job.share, job.stored.id)
+        return bisect_left(yard.contenders[needs], first, key=place_in_line)
+
+    lifted = {}
+    for (needs, priority), count in job.lines.items():
+        line, start = yard.contenders[needs], find(needs, priority)
+        lifted[needs, priority] = line[start : start + count]
+        del line[start : start + count]
+    job.share += change
+    step.share += change
+    for (needs, priority), claims in lifted.items():
+        start = find(needs, priority)
+        yard.contenders[needs][start:start] = claims
     for claim in step.claims.values():
         _rerank(yard, claim)
 
@@ -84,29 +123,26 @@ def set_policy(yard: Yard, step: Step, policy: Policy) -> None:
 
 def _rerank(yard: Yard, claim: Claim) -> None:
     step, limit = claim.step, claim.step.policy.max_running
-    contends = claim.piles and (limit is None or len(step.slots) < limit)
-    rank = rank_of(step, len(step.slots), claim.needs.resources.mem) if contends else None
-    if rank == claim.rank:
+    contends = bool(claim.piles) and (limit is None or claim.needs.courier or step.share < limit)
+    if contends == (claim.priority is not None):
         return
-    rivals = yard.contenders.setdefault(claim.needs, [])
-    if claim.rank is None:
+    line, lines = yard.contenders.setdefault(claim.needs, []), step.job.lines
+    if claim.priority is None:
+        claim.priority = step.policy.priority
+        insort(line, claim, key=place_in_line)
+        lines[claim.needs, claim.priority] += 1
         yard.touched_claims[claim] = None
-    else:
-        del rivals[bisect_left(rivals, claim.rank, key=place_in_line)]
-    claim.rank = rank
-    if rank is None:
-        if not rivals or rivals[0].step.policy.priority != step.policy.priority:  # or the next in line wants the room
-            _unblock(yard, claim)
-    else:
-        insort(rivals, claim, key=place_in_line)
-    if not rivals:
+        return
+    del line[bisect_left(line, place_in_line(claim), key=place_in_line)]
+    lines[claim.needs, claim.priority] -= 1
+    if not lines[claim.needs, claim.priority]:
+        del lines[claim.needs, claim.priority]
+    if not line:
         del yard.contenders[claim.needs]
+    claim.priority = None
+    if not line or line[0].priority != step.policy.priority:  # or the next in line wants the room
+        _unblock(yard, claim)
 
 
 def _unblock(yard: Yard, claim: Claim) -> None:
     yard.touched_workers.update(yard.blocked.pop((claim.needs, claim.step.policy.priority), ()))
-
-
-def place_in_line(claim: Claim) -> Rank:
-    assert claim.rank is not None
-    return claim.rank

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable
 from typing import Any
 
-from jobyard.core import batches, events, hosts, jobs, placement, quarantine, steering, workers
+from jobyard.core import batches, dependencies, events, hosts, jobs, placement, quarantine, replicas, steering, workers
 from jobyard.core.events import Event, Outcome
 from jobyard.core.moves import pile_up
 from jobyard.core.state import Yard
@@ -46,16 +46,20 @@ class Core:
         for worker in snapshot.workers:
             workers.enrol(yard, worker)
             workers.watch_leases(yard, worker.lease)
-        for job in snapshot.jobs:
-            jobs.load(yard, job)
+        jobs.load(yard, snapshot.jobs)
         for allocation in snapshot.allocations:
             placement.open_slot(yard, yard.workers[allocation.worker], allocation)
         spans = [span for job in snapshot.jobs for span in job.spans]
-        for span in sorted(spans, key=lambda span: span.standing.batch):
+        # Batches in the order of their hand-out, and twins after those that they wait for.
+        for span in sorted(spans, key=lambda span: (not span.standing.in_flight, span.standing.batch)):
             step, standing = yard.steps[span.step], span.standing
-            if standing.state == "running" and standing.batch not in yard.batches:
+            if standing.batch and standing.batch not in yard.batches:
                 batches.open_batch(yard, step.slots[standing.allocation], standing.batch, standing.history)
             pile_up(yard, step, span.tasks, standing)
+        for copy in snapshot.copies:
+            replicas.load(yard, copy)
+        for step in yard.steps.values():
+            dependencies.set_gates(yard, step)
         yard.touched_steps.clear()
 
     def handle(self, event: Event, now: float) -> Outcome:
@@ -67,6 +71,7 @@ class Core:
         yard = self.yard
         yard.now, yard.outcome = now, Outcome()
         _HANDLERS[type(event)](yard, event)
+        dependencies.propagate(yard)
         jobs.note_endings(yard)
         placement.place(yard)
         if yard.leavers:

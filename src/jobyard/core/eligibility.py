@@ -91,7 +91,7 @@ def pile_for(yard: Yard, claim: Claim, worker: Worker) -> Standing | None:
         return None
     unproven = distrust or (host.name in step.tallies and step.tallies[host.name].failure_rate == 1)
     for standing in reversed(claim.piles) if unproven else claim.piles:
-        failed_on = standing.history.failed_on
+        failed_on = () if worker.is_courier else standing.history.failed_on
         # A task that has failed once is not spent on trying out a distrusted host.
         shuns = host.name in failed_on or (failed_on and distrust)
         if not (shuns and has_trusted_host(yard, step, claim.needs, besides=() if distrust else failed_on)):

@@ -2,20 +2,29 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jobyard.model.changes import Change
 from jobyard.model.orders import Delivery, GpusBusy, Hello, Leaving, Order, Ping, WorkerKind
 from jobyard.model.ranges import Ranges
 from jobyard.model.spec import Amendment, JobSpec
-from jobyard.model.stored import JobState
+from jobyard.model.stored import JobState, Link
 
 Selection = dict[int, Ranges]  # tasks, by step
+
+
+class Surroundings(Struct):
+    """History, from the store, of the steps that an event's steps are linked to."""
+
+    jobs: list[JobState] = []  # that the event may change; for `retry`, with the spans of their skipped tasks
+    fallen: dict[int, Ranges] = {}  # by step: the tasks that ended without success, which is all if it is forgotten
 
 
 class Submitted(Struct):
     spec: JobSpec
     upload: str = ""
+    links: list[Link] = []  # `step` is an index into the spec's steps, and so is `upstream` where `upstream_job` is 0
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 class Steered(Struct):
@@ -23,6 +32,7 @@ class Steered(Struct):
     job: JobState  # from the store, with the spans of the selected tasks that failed or were cancelled
     selection: Selection
     amendment: Amendment = Amendment()
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 class Forgot(Struct):

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from jobyard.core import claims
+from jobyard.core import claims, dependencies
 from jobyard.core.eligibility import asked, could_ever, in_service, nearest_fit, offered, probations, unmet
 from jobyard.core.events import Selection
 from jobyard.core.placement import room_on
-from jobyard.core.state import Needs, Slot, Step, Worker, Yard
+from jobyard.core.state import Edge, Needs, Slot, Step, Worker, Yard
+from jobyard.model.ranges import Ranges
 from jobyard.model.stored import WHOLE_HOST, Host
 from jobyard.model.tasks import History, Standing, State
 from jobyard.model.units import MILLI, show_duration
 from jobyard.model.views import HostInfo
 
+_DOINGS = {"work": "being checked and published", "notice": "sending notices", "tidy": "deleting temps"}
 _SHOWN = 3  # of a list that may be long
 
 
@@ -31,6 +33,7 @@ class Delay(Struct):
     count: int
     step: int
     example: int  # a position
+    upstreams: set[int] = set()  # steps, whose names end the summary
 
 
 def delays(yard: Yard, selection: Selection) -> list[Delay]:
@@ -38,9 +41,12 @@ def delays(yard: Yard, selection: Selection) -> list[Delay]:
     for step in (yard.steps[id] for id in selection if id in yard.steps):
         known: dict[object, Reason] = {}  # piles can be many, and most wait for the same thing
         for standing, pile in step.piles.items():
-            if tasks := pile & selection[step.id]:
+            if (tasks := pile & selection[step.id]) and (step.stored.role == "work" or not standing.history.idle):
                 reason = _reason(yard, step, standing, known)
-                found.setdefault(reason, Delay(reason, 0, step.id, tasks.bounds[0])).count += len(tasks)
+                delay = found.setdefault(reason, Delay(reason, 0, step.id, tasks.bounds[0]))
+                delay.count += len(tasks)
+                if reason.cause == "dependency":
+                    delay.upstreams.update(edge.link.upstream for edge in _unmet_edges(yard, step, tasks))
     return list(found.values())
 
 
@@ -50,13 +56,33 @@ def _reason(yard: Yard, step: Step, standing: Standing, known: dict[object, Reas
         return Reason("held", "held", history.note, next=("jobyard release {}", "jobyard cancel {}"))
     if standing.state == "running":
         return _running(yard, yard.batches[standing.batch].slot, standing)
-    if step.policy.start > yard.now:
+    if history.blocked:
+        return known.get("blocked") or known.setdefault("blocked", _blocked(yard, step))
+    if history.dormant:
+        return Reason(
+            "waiting", "dormant", "cached, but their temps are gone: they run again only if a later step must"
+        )
+    if history.twin and (leader := claims.running_twin(yard, history)):
+        return Reason(
+            "waiting", "twin", f"identical tasks of job {leader.stored.job} are running, and will serve for these"
+        )
+    if step.policy.start > yard.now and not history.candidate:
         summary = f"its --start time is {show_duration(step.policy.start - yard.now)} away"
         return Reason("waiting", "start-time", summary, next=("jobyard alter {} --start 0",))
     if history.not_before > yard.now:
         return Reason("waiting", "back-off", "backing off after an ending in --requeue-on")
     key = (claims.needs_of(step, history), history.failed_on)
     return known.get(key) or known.setdefault(key, _waiting(yard, step, key[0], history))
+
+
+def _blocked(yard: Yard, step: Step) -> Reason:
+    others = sorted({edge.link.upstream_job for edge in _unmet_edges(yard, step, step.pending)} - {step.stored.job})
+    return Reason("waiting", "dependency", "waiting for", next=tuple(f"jobyard why {job}" for job in others[:_SHOWN]))
+
+
+def _unmet_edges(yard: Yard, step: Step, tasks: Ranges) -> list[Edge]:
+    paired = (edge for edge in step.paired_edges if dependencies.outstanding(yard, edge, edge.pairing.up(tasks)))
+    return [*step.gates, *paired]
 
 
 def _running(yard: Yard, slot: Slot, standing: Standing) -> Reason:
@@ -70,13 +96,13 @@ def _running(yard: Yard, slot: Slot, standing: Standing) -> Reason:
         return Reason(
             "running", "stopping", f"being stopped, with up to {show_duration(slot.step.policy.grace)} to end"
         )
-    return Reason("running", "running", "sending the --notify notice" if slot.step.stored.notice else "running")
+    return Reason("running", "running", _DOINGS[slot.step.stored.role] if worker.is_courier else "running")
 
 
 def _waiting(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
     if needs.courier:
-        return Reason("waiting", "courier", "the --notify line waits for a courier on the submitter's host")
-    if len(step.slots) >= (step.policy.max_running or len(step.slots) + 1):
+        return Reason("waiting", "courier", "waiting for the courier on the submitter's host")
+    if step.share >= (step.policy.max_running or step.share + 1):
         summary = f"--max-running {step.policy.max_running} is reached"
         return Reason("waiting", "max-running", summary, next=("jobyard alter {} --max-running N",))
     if not yard.hosts:

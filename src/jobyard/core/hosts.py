@@ -1,6 +1,6 @@
 """What the owner does to hosts, and to the yard as a whole."""
 
-from jobyard.core import batches, quarantine, workers
+from jobyard.core import quarantine, steering, workers
 from jobyard.core.events import Closing, Dismissed, HostSteered
 from jobyard.core.state import Yard
 from jobyard.model.errors import Refused
@@ -19,7 +19,7 @@ def on_host_steered(yard: Yard, event: HostSteered) -> None:
     match event.action:
         case "drain":
             for slot in slots:
-                batches.evict(yard, slot, Intent("waiting"))
+                steering.evict(yard, slot, Intent("waiting"))
         case "evict":
             workers.evict_all(yard, slots, f"{host.name} was drained")
         case "resume":
@@ -38,10 +38,11 @@ def on_dismissed(yard: Yard, event: Dismissed) -> None:
 
 def on_closing(yard: Yard, event: Closing) -> None:
     slots = [slot for worker in yard.workers.values() for slot in worker.slots.values()]
-    if slots and not event.force:
-        jobs = sorted({slot.allocation.job for slot in slots})
+    working = [slot for slot in slots if any(batch.piles for batch in slot.batches.values())]
+    if working and not event.force:
+        jobs = sorted({slot.allocation.job for slot in working})
         raise Refused(
-            f"The server was not stopped, as it is running {counted(len(slots), 'task')} "
+            f"The server was not stopped, as it is running {counted(len(working), 'task')} "
             f"(of job{'s' * (len(jobs) > 1)} {', '.join(map(str, jobs[:10]))}).",
             "Wait with `jobyard wait --all`, or have them run again later with `jobyard server stop --force`.",
         )

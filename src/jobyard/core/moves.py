@@ -1,16 +1,16 @@
 """The life cycle of tasks. Every change of a task's standing goes through `move`."""
 
 from jobyard.core import claims
-from jobyard.core.state import Step, Yard
+from jobyard.core.state import Batch, Step, Yard
 from jobyard.model.ranges import Ranges
 from jobyard.model.stored import Span
 from jobyard.model.tasks import UNFINISHED, Standing, State
 
 LEGAL_MOVES: dict[State | None, set[State]] = {
     None: {"waiting", "held"},
-    "waiting": {"running", "held", "cancelled"},
-    "held": {"waiting", "cancelled", "running"},  # running: its lost attempt has turned up
-    "running": {"running", "waiting", "held", "succeeded", "failed", "cancelled"},  # running: with a new intent
+    "waiting": {"waiting", "running", "held", "cancelled", "skipped", "succeeded"},  # succeeded: it was dormant
+    "held": {"held", "waiting", "running", "cancelled", "skipped", "succeeded"},  # running: a lost attempt turned up
+    "running": {"running", "waiting", "held", "succeeded", "failed", "cancelled"},
     "failed": {"waiting"},  # only `retry` reopens a task
     "cancelled": {"waiting"},
     "skipped": {"waiting"},
@@ -28,26 +28,61 @@ def move(yard: Yard, step: Step, tasks: Ranges, source: Standing | None, target:
         return
     if target.state not in LEGAL_MOVES[source.state if source else None]:
         raise IllegalMove(f"step {step.id}, tasks {tasks.bounds[:10]}: from {source} to {target}")
-    tasks, counts = tasks.copy(), step.stored.counts
+    if source == target:
+        return
+    tasks = tasks.copy()
     amount = len(tasks)
-    counts[target.state] = counts.get(target.state, 0) + amount
+    if source:
+        _count(step, source, -amount)
+        if source.state in UNFINISHED:
+            _unfinished(step, source).remove(tasks)
+            step.job.unfinished -= amount
+    _count(step, target, amount)
     if target.state in UNFINISHED:
         pile_up(yard, step, tasks, target)
-    if source:
-        counts[source.state] -= amount
-        if source.state in UNFINISHED and source != target:
-            _take_out(yard, step, tasks, source)
+    if source and source.state in UNFINISHED:
+        _take_out(yard, step, tasks, source)
     yard.store(Span(step.id, tasks, target))
     yard.touched_steps[step] = None
+    if step.followers and not target.in_flight:
+        for position in [position for position in step.followers if position in tasks]:
+            for follow in step.followers.pop(position):
+                follow()
+    if (target.state not in UNFINISHED or target.history.dormant) and (
+        step.id in yard.dependents or step.stored.partner
+    ):
+        (yard.passed if target.state in (*UNFINISHED, "succeeded") else yard.fallen).append((step, tasks))
 
 
 def pile_up(yard: Yard, step: Step, tasks: Ranges, standing: Standing) -> None:
     is_new = standing not in step.piles
     step.piles.setdefault(standing, Ranges()).add(tasks)
+    _unfinished(step, standing).add(tasks)
+    step.job.unfinished += len(tasks)
     if standing.state == "running":
         yard.batches[standing.batch].piles[standing] = None
     elif standing.state == "waiting" and (is_new or claims.due_time(step, standing.history) <= yard.now):
         claims.enlist(yard, step, standing)
+
+
+def close_if_empty(yard: Yard, batch: Batch) -> None:
+    if not (batch.piles or batch.copy):
+        del yard.batches[batch.id], batch.slot.batches[batch.id]
+        yard.touched_slots[batch.slot] = None
+
+
+def _unfinished(step: Step, standing: Standing) -> Ranges:
+    return step.dormant if standing.history.dormant else step.pending
+
+
+def _count(step: Step, standing: Standing, change: int) -> None:
+    job, state, is_work = step.job.stored, standing.state, step.stored.role == "work"
+    for counts in (step.stored.counts, job.counts) if is_work else (step.stored.counts,):
+        counts[state] = counts.get(state, 0) + change
+    if state == "waiting" and standing.history.idle:
+        job.idle += change * is_work
+    elif state in ("waiting", "running"):
+        job.active += change
 
 
 def _take_out(yard: Yard, step: Step, tasks: Ranges, standing: Standing) -> None:
@@ -61,6 +96,4 @@ def _take_out(yard: Yard, step: Step, tasks: Ranges, standing: Standing) -> None
     elif standing.state == "running":
         batch = yard.batches[standing.batch]
         del batch.piles[standing]
-        if not batch.piles:
-            del yard.batches[batch.id], batch.slot.batches[batch.id]
-            yard.touched_slots[batch.slot] = None
+        close_if_empty(yard, batch)

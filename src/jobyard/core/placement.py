@@ -4,13 +4,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
-from jobyard.core import batches, claims, evidence
+from jobyard.core import batches, claims, evidence, replicas
 from jobyard.core.eligibility import equipped_for, in_service, pile_for
 from jobyard.core.room import Room
-from jobyard.core.state import Claim, Needs, Rank, Slot, Worker, Yard
+from jobyard.core.state import Claim, Needs, Rank, Slot, Step, Worker, Yard
 from jobyard.model.changes import AllocationRemoved
 from jobyard.model.orders import Allocate, Allocation, Release
-from jobyard.model.tasks import Standing, State, overall
+from jobyard.model.tasks import STATES, UNFINISHED, Standing, overall
+
+SETUP_PAYBACK = 10  # a slot works so many times as long as its `--setup` took, before it yields to a later step
 
 
 def place(yard: Yard) -> None:
@@ -21,24 +23,50 @@ def place(yard: Yard) -> None:
             _fill(yard, yard.touched_workers.popitem()[0])
         else:
             _seek_room(yard, yard.touched_claims.popitem()[0])
+    for step in list(yard.racing):
+        _race(yard, step)
 
 
 def open_slot(yard: Yard, worker: Worker, allocation: Allocation) -> Slot:
     step = yard.steps[allocation.step]
-    slot = worker.slots[allocation.id] = step.slots[allocation.id] = Slot(allocation, step, worker)
-    evidence.tally_of(step, worker.host.name)
-    claims.rerank(yard, step)
+    slot = worker.slots[allocation.id] = step.slots[allocation.id] = Slot(allocation, step, worker, yard.now)
+    slot.task_seconds = step.task_seconds.get(worker.is_courier)
+    if not worker.is_courier:
+        evidence.tally_of(step, worker.host.name)
+    if step.stored.replicas > 1:
+        yard.racing[step] = None
+    claims.count_slot(yard, slot, 1)
     return slot
 
 
-def order_for(yard: Yard, slot: Slot) -> Allocate:
-    order = Allocate(slot.allocation, slot.step.policy.queue)
-    if slot.step.stored.notice:
-        work = [step.stored.counts for step in yard.steps_of(slot.allocation.job) if not step.stored.notice]
-        counts: dict[State, int] = {
-            state: sum(each.get(state, 0) for each in work) for state in ("failed", "cancelled", "skipped", "succeeded")
-        }
-        order.variables = {f"JOBYARD_{state.upper()}": str(count) for state, count in counts.items()}
+def _allocate(yard: Yard, worker: Worker, room: Room, step: Step, needs: Needs) -> Slot:
+    cards = tuple(worker.stored.offer.gpu_ids[at] for at in room.pick_cards(needs.resources.gpus))
+    slot = open_slot(
+        yard, worker, Allocation(yard.new_id(), step.stored.job, step.id, worker.id, needs.resources, cards)
+    )
+    yard.store(slot.allocation)
+    yard.send(worker, order_for(slot))
+    return slot
+
+
+def _release(yard: Yard, slot: Slot) -> None:
+    step, worker, id = slot.step, slot.worker, slot.allocation.id
+    del worker.slots[id], step.slots[id]
+    if not step.slots:
+        yard.racing.pop(step, None)
+    claims.count_slot(yard, slot, -1)
+    yard.store(AllocationRemoved(id))
+    yard.send(worker, Release(id))
+    yard.touched_workers[worker] = None
+    yard.touched_steps[step] = None
+
+
+def order_for(slot: Slot) -> Allocate:
+    role, counts = slot.step.stored.role, slot.step.job.stored.counts
+    order = Allocate(slot.allocation, slot.step.policy.queue, publishing=slot.worker.is_courier and role == "work")
+    if role == "notice":
+        ended = [state for state in STATES if state not in UNFINISHED]
+        order.variables = {f"JOBYARD_{state.upper()}": str(counts.get(state, 0)) for state in ended}
         order.variables["JOBYARD_STATE"] = overall(counts)
     return order
 
@@ -57,26 +85,28 @@ def _feed(yard: Yard, slot: Slot) -> None:
     step, worker = slot.step, slot.worker
     if slot.allocation.id not in worker.slots:
         return
-    claim = next((each for each in step.claims.values() if each.needs.resources == slot.allocation.resources), None)
-    within_limit = len(step.slots) <= (step.policy.max_running or len(step.slots))
+    alike = (each for each in step.claims.values() if each.needs.courier == worker.is_courier)
+    claim = next((each for each in alike if each.needs.resources == slot.allocation.resources), None)
+    within_limit = worker.is_courier or step.share <= (step.policy.max_running or step.share)
     if claim and within_limit and _takes(yard, worker, claim.needs) and not _outranked(yard, slot):
         while (standing := pile_for(yard, claim, worker)) and batches.wants_more(yard, slot, standing):
             batches.hand_out(yard, slot, standing)
     if not slot.batches:
-        del worker.slots[slot.allocation.id], step.slots[slot.allocation.id]
-        claims.rerank(yard, step)
-        yard.store(AllocationRemoved(slot.allocation.id))
-        yard.send(worker, Release(slot.allocation.id))
-        yard.touched_workers[worker] = None
+        _release(yard, slot)
 
 
 def _outranked(yard: Yard, slot: Slot) -> bool:
-    step, worker = slot.step, slot.worker
-    for claim, _ in _candidates(yard, worker, before=claims.rank_of(step, len(step.slots) - 1)):
-        if claim.step.policy.priority > step.policy.priority:
+    step, worker, priority = slot.step, slot.worker, slot.step.policy.priority
+    settled_in = yard.now - slot.opened >= SETUP_PAYBACK * slot.setup_seconds
+    without_this_slot = claims.rank_of(step, priority, step.job.share - 1)
+    for claim, _ in _candidates(yard, worker, before=claims.rank_of(step, priority, step.job.share)):
+        if claim.step.policy.priority > priority:
             if _would_fit_by_priority(worker, claim):
                 return True
-        elif room_on(worker, lambda other: other is not slot).fits(claim.needs.resources):
+            continue
+        later_step = claim.step.job is step.job and claim.step.stored.depth > step.stored.depth and settled_in
+        deserving = later_step or claims.place_in_line(claim) < without_this_slot
+        if deserving and room_on(worker, lambda other: other is not slot).fits(claim.needs.resources):
             return True
     return False
 
@@ -102,13 +132,7 @@ def _candidates(yard: Yard, worker: Worker, before: Rank | None = None) -> list[
 def _fill(yard: Yard, worker: Worker) -> None:
     while (room := room_on(worker)).cpus > 0 and (chosen := _choose(yard, worker, room)):
         claim, standing = chosen
-        resources, step = claim.needs.resources, claim.step
-        cards = tuple(worker.stored.offer.gpu_ids[at] for at in room.pick_cards(resources.gpus))
-        allocation = Allocation(yard.new_id(), step.stored.job, step.id, worker.id, resources, cards)
-        slot = open_slot(yard, worker, allocation)
-        yard.store(allocation)
-        yard.send(worker, order_for(yard, slot))
-        batches.hand_out(yard, slot, standing)
+        batches.hand_out(yard, _allocate(yard, worker, room, claim.step, claim.needs), standing)
     _list_vacancy(yard, worker, room if worker.connected and room.cpus > 0 else None)
 
 
@@ -140,23 +164,43 @@ def _list_vacancy(yard: Yard, worker: Worker, room: Room | None) -> None:
 
 
 def _seek_room(yard: Yard, claim: Claim) -> None:
-    if claim.rank is None or not yard.vacancies:
+    if claim.priority is None or not yard.vacancies:
         return
-    wanted = min(claim.step.stored.counts["waiting"], claim.step.policy.max_running or len(yard.workers))
+    wanted = min(claim.step.stored.counts["waiting"], len(yard.workers))
     takers = list(islice(_takers(yard, claim), wanted))
     for worker in takers:
-        if claim.rank is not None:
+        if claim.priority is not None:
             _fill(yard, worker)
     if len(takers) == wanted:  # other claims may have got there first
         yard.touched_claims[claim] = None
 
 
+def _race(yard: Yard, step: Step) -> None:
+    """Room that no first attempt has a use for goes to replicas."""
+    if not yard.vacancies or any(not needs.courier for needs in step.claims):
+        return
+    for batch in replicas.stragglers(step):
+        needs = claims.needs_of(step, batch.history)
+        while replicas.wants_copy(batch) and step.share < (step.policy.max_running or step.share + 1):
+            able = (worker for worker in _with_room(yard, needs) if replicas.suits(batch, worker))
+            worker = next(
+                (worker for worker in able if not any(worker in kept for kept in yard.blocked.values())), None
+            )
+            if worker is None:
+                break
+            replicas.start_copy(yard, _allocate(yard, worker, room_on(worker), step, needs), batch)
+            _fill(yard, worker)
+
+
 def _takers(yard: Yard, claim: Claim) -> Iterator[Worker]:
-    needs = claim.needs
+    for worker in _with_room(yard, claim.needs):
+        if worker.room and pile_for(yard, claim, worker) and _choose(yard, worker, worker.room):
+            yield worker
+
+
+def _with_room(yard: Yard, needs: Needs) -> Iterator[Worker]:
     vacant = [workers for room, workers in yard.vacancies.items() if room.fits(needs.resources)]
     equipped = equipped_for(yard, needs)
     for worker in equipped if len(equipped) < sum(map(len, vacant)) else chain.from_iterable(vacant):
-        if not (worker.room and worker.room.fits(needs.resources) and _takes(yard, worker, needs)):
-            continue
-        if pile_for(yard, claim, worker) and _choose(yard, worker, worker.room):
+        if worker.room and worker.room.fits(needs.resources) and _takes(yard, worker, needs):
             yield worker

@@ -1,7 +1,7 @@
 """What the core holds in memory: unfinished work, and the workers that may do it."""
 
 import heapq
-from collections import OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,6 +9,7 @@ from itertools import count
 from msgspec import Struct
 
 from jobyard.core.events import Outcome, Send
+from jobyard.core.pairing import Pairing
 from jobyard.core.room import Room
 from jobyard.model import stored
 from jobyard.model.changes import Change
@@ -16,10 +17,10 @@ from jobyard.model.orders import Allocation, Limits, Order
 from jobyard.model.ranges import Ranges
 from jobyard.model.resources import Resources
 from jobyard.model.spec import Policy
-from jobyard.model.stored import Host, Tally
+from jobyard.model.stored import Copy, Host, Link, Tally
 from jobyard.model.tasks import History, Standing
 
-Rank = tuple[int, int, int, int]  # the lowest goes first
+Rank = tuple[int, ...]  # the lowest goes first
 
 
 class Needs(Struct, frozen=True, cache_hash=True):
@@ -32,13 +33,40 @@ class Needs(Struct, frozen=True, cache_hash=True):
 
 
 @dataclass(eq=False, slots=True)
+class Job:
+    stored: stored.Job
+    notices: list["Step"] = field(default_factory=list)
+    unfinished: int = 0  # tasks, chores too
+    slots: int = 0
+    share: int = 0  # its slots, but for the courier's
+    lines: Counter[tuple[Needs, int]] = field(default_factory=Counter)  # its contenders, by needs and priority
+
+
+@dataclass(eq=False, slots=True)
+class Edge:
+    link: Link
+    step: "Step"  # the one that waits
+    pairing: Pairing
+
+
+@dataclass(eq=False, slots=True)
 class Step:
     stored: stored.Step
+    job: Job
     piles: dict[Standing, Ranges] = field(default_factory=dict)  # every unfinished task is in exactly one
     claims: dict[Needs, "Claim"] = field(default_factory=dict)
     slots: dict[int, "Slot"] = field(default_factory=dict)
     tallies: dict[str, Tally] = field(default_factory=dict)  # by host
     failure_rates: float = 0  # the sum of the tallies'
+    share: int = 0  # its slots, but for the courier's
+    task_seconds: dict[bool, float] = field(default_factory=dict)  # what a new slot expects, in the courier or not
+    pending: Ranges = field(default_factory=Ranges)  # unfinished, and not dormant
+    dormant: Ranges = field(default_factory=Ranges)
+    edges: list[Edge] = field(default_factory=list)
+    paired_edges: list[Edge] = field(default_factory=list)  # those of them that are `each`
+    gates: dict[Edge, None] = field(default_factory=dict)  # the others, while they hold back all its tasks
+    followers: dict[int, list[Callable[[], None]]] = field(default_factory=dict)  # to call when a task stops running
+    copies: dict[int, list["Batch"]] = field(default_factory=dict)  # that may yet win, by position
 
     @property
     def id(self) -> int:
@@ -48,6 +76,9 @@ class Step:
     def policy(self) -> Policy:
         return self.stored.policy
 
+    def is_in_flight(self, position: int) -> bool:
+        return position in self.pending and any(position in pile for each, pile in self.piles.items() if each.in_flight)
+
 
 @dataclass(eq=False, slots=True)
 class Claim:
@@ -56,7 +87,7 @@ class Claim:
     step: Step
     needs: Needs
     piles: OrderedDict[Standing, None] = field(default_factory=OrderedDict)  # those that have had an attempt first
-    rank: Rank | None = None  # None while it is not among the contenders
+    priority: int | None = None  # None while it is not among the contenders
 
 
 @dataclass(eq=False, slots=True)
@@ -74,6 +105,10 @@ class Worker:
     def id(self) -> str:
         return self.stored.id
 
+    @property
+    def is_courier(self) -> bool:
+        return self.stored.kind == "courier"
+
 
 @dataclass(eq=False, slots=True)
 class Slot:
@@ -82,6 +117,8 @@ class Slot:
     allocation: Allocation
     step: Step
     worker: Worker
+    opened: float
+    setup_seconds: float = 0
     batches: dict[int, "Batch"] = field(default_factory=dict)
     task_seconds: float | None = None  # how long its tasks have been taking
     stalled: bool = False  # one is taking far longer
@@ -94,11 +131,14 @@ class Batch:
     slot: Slot
     history: History
     limits: Limits
+    number: int
+    started: float
     probe: bool = False  # it tries out a host on probation
     piles: dict[Standing, None] = field(default_factory=dict)  # several, if there are intents
+    copy: Copy | None = None  # then it has no piles
 
     def open_tasks(self) -> Ranges:
-        tasks = Ranges()
+        tasks = Ranges.of([self.copy.position] if self.copy else [])
         for standing in self.piles:
             tasks.add(self.slot.step.piles[standing])
         return tasks
@@ -113,7 +153,7 @@ class Yard:
     now: float
     closing: bool = False
     lease_period: float = float("inf")  # between checks of the leases
-    jobs: dict[int, stored.Job] = field(default_factory=dict)
+    jobs: dict[int, Job] = field(default_factory=dict)
     steps: dict[int, Step] = field(default_factory=dict)
     hosts: dict[str, Host] = field(default_factory=dict)
     workers: dict[str, Worker] = field(default_factory=dict)
@@ -121,6 +161,9 @@ class Yard:
     own_workers: dict[Worker, None] = field(default_factory=dict)  # those that the server starts
     leavers: dict[Worker, None] = field(default_factory=dict)
     batches: dict[int, Batch] = field(default_factory=dict)
+
+    dependents: dict[int, dict[Edge, None]] = field(default_factory=dict)  # by the step that they wait for
+    racing: dict[Step, None] = field(default_factory=dict)  # steps with replicas, while they hold slots
 
     # Placement's indexes. Between events, no contender that may start fits any vacancy.
     contenders: dict[Needs, list[Claim]] = field(default_factory=dict)  # each list by rank
@@ -134,6 +177,9 @@ class Yard:
     touched_slots: dict[Slot, None] = field(default_factory=dict)
     touched_workers: dict[Worker, None] = field(default_factory=dict)
     touched_claims: dict[Claim, None] = field(default_factory=dict)
+    fallen: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # ended without success
+    passed: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # succeeded, or fell dormant
+    reviews: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # blocked, and perhaps no longer for cause
     outcome: Outcome = field(default_factory=Outcome)
 
     timers: list[tuple[float, int, Callable[[], None]]] = field(default_factory=list)
@@ -156,7 +202,7 @@ class Yard:
         return self.counters.serial
 
     def steps_of(self, job: int) -> list[Step]:
-        return [self.steps[step] for step in self.jobs[job].steps]
+        return [self.steps[step] for step in self.jobs[job].stored.steps]
 
     def touch_host(self, name: str) -> None:
         self.touched_workers.update(self.workers_on.get(name, ()))

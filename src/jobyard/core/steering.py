@@ -5,17 +5,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import batches, claims, jobs
+from jobyard.core import batches, claims, jobs, replicas, retries
 from jobyard.core.events import Steered
 from jobyard.core.moves import move
-from jobyard.core.state import Step, Yard
+from jobyard.core.state import Slot, Step, Yard
 from jobyard.core.verdicts import follow_intent
-from jobyard.model.changes import Reopened
 from jobyard.model.errors import Refused
 from jobyard.model.ranges import Ranges, everything
 from jobyard.model.spec import Amendment, Policy
-from jobyard.model.stored import Span
-from jobyard.model.tasks import History, Intent, Standing
+from jobyard.model.tasks import Intent, Standing
 
 _CANCEL = Intent("cancelled", stop="cancelled", by_user=True)
 _HOLD = Intent("held", note="held by the user")
@@ -23,25 +21,25 @@ _REQUEUE = Intent("waiting", stop="preempted", by_user=True)
 
 
 def on_steered(yard: Yard, event: Steered) -> None:
-    job = event.job.job.id
     # The store and the core agree, since the server attaches the job while nothing is uncommitted.
-    work = [step for step in event.job.steps if step.id in event.selection and not step.notice]
+    work = [step for step in event.job.steps if step.id in event.selection and step.role == "work"]
     policies = {step.id: _amended(yard, step.policy, event.amendment) for step in work}
+    job = event.job.job.id
     if any(step.policy.no_rerun > policies[step.id].no_rerun and step.counts.get("running") for step in work):
         raise Refused(  # their launchers would not pause them, so they could come to run twice at once
             f"Job {job} has tasks running as --no-rerun, so nothing was changed.",
             f"Let them end first: jobyard hold {job} && jobyard wait {job}",
         )
-    if job not in yard.jobs:
-        jobs.load(yard, event.job)
-    for step in yard.steps_of(job):
-        if policies.get(step.id, step.policy) != step.policy:
-            claims.set_policy(yard, step, policies[step.id])
-        if step.id in policies or (step.id in event.selection and event.action == "cancel"):
-            affected = _steer(yard, step, event.selection[step.id], _ACTIONS[event.action])
-            yard.outcome.answer += 0 if step.stored.notice else affected
+    jobs.load(yard, [event.job, *event.surroundings.jobs])
+    for id, selected in event.selection.items():
+        step = yard.steps[id]
+        if policies.get(id, step.policy) != step.policy:
+            claims.set_policy(yard, step, policies[id])
+        if id in policies or event.action == "cancel":
+            affected = _steer(yard, step, selected, _ACTIONS[event.action])
+            yard.outcome.answer += affected * (id in policies)
     if event.action == "retry":
-        yard.outcome.answer = sum(_reopen(yard, span) for span in event.job.spans if span.step in policies)
+        yard.outcome.answer = retries.retry(yard, event.job, event.surroundings)
     for id in policies:
         enforce_max_failures(yard, yard.steps[id])
 
@@ -51,11 +49,19 @@ def failed_too_often(step: Step) -> bool:
     return limit is not None and step.stored.counts.get("failed", 0) - step.stored.failures_excused >= limit
 
 
+def evict(yard: Yard, slot: Slot, intent: Intent) -> None:
+    for batch in list(slot.batches.values()):
+        if batch.copy and intent.stop:
+            replicas.abandon(yard, batch, intent.stop)
+        for standing in list(batch.piles):
+            batches.recall(yard, slot.step, standing, slot.step.piles[standing], intent)
+
+
 def enforce_max_failures(yard: Yard, step: Step) -> None:
     """Start nothing more. What has started may finish, and `retry` takes up the rest."""
     if failed_too_often(step):
         intent = Intent("cancelled", note=f"--max-failures {step.policy.max_failures} was reached")
-        _steer(yard, step, everything(), partial(_apply, intent))
+        _steer(yard, step, everything(), lambda *pile: not pile[2].history.candidate and _apply(intent, *pile))
 
 
 Action = Callable[[Yard, Step, Standing, Ranges], bool]  # says whether it applied to that pile
@@ -92,16 +98,6 @@ _ACTIONS: dict[str, Action] = {
     "alter": lambda *pile: True,
     "retry": lambda *pile: False,
 }
-
-
-def _reopen(yard: Yard, span: Span) -> int:
-    """Budgets are fresh. Checkpoints are kept, and so is the wish to avoid hosts on which it failed."""
-    step, past = yard.steps[span.step], span.standing.history
-    history = History(past.attempts, failed_on=past.failed_on, checkpoint=past.checkpoint, resumed=past.resumed)
-    move(yard, step, span.tasks, span.standing, Standing("waiting", replace(history, mem=past.mem, time=past.time)))
-    step.stored.failures_excused = step.stored.counts.get("failed", 0)
-    yard.store(Reopened(step.id, span.tasks))
-    return len(span.tasks)
 
 
 def _amended(yard: Yard, policy: Policy, amendment: Amendment) -> Policy:

@@ -8,13 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jobyard.core.claims import rung
-from jobyard.model.records import Blame, Cause, signal_name
+from jobyard.model.records import Blame, Cause, Hit, signal_name
 from jobyard.model.spec import Ladder, Policy
-from jobyard.model.tasks import History, Intent, State
+from jobyard.model.tasks import Candidate, History, Intent, State
 
 MAX_LOSSES = 3
 MAX_IDLE_CHECKPOINTS = 3
 MAX_REQUEUES = 10
+MAX_REJECTIONS = 3
+CHECK_CANNOT_START = (126, 127)
 FIRST_BACK_OFF = 0.1  # seconds; doubles with each requeue
 
 Bearing = Literal["none", "for", "against", "quarantine"]  # on the host
@@ -27,9 +29,12 @@ class Ending(Struct, frozen=True):
     exit_code: int | None = None
     signal: int | None = None
     checkpointed: bool = False
+    hit: Hit = ""
 
     @property
     def cause(self) -> Cause:
+        if self.hit:
+            return "cached"
         return self.trouble or ("ok" if self.exit_code == 0 else "exit" if self.signal is None else "signal")
 
     @property
@@ -55,6 +60,8 @@ class Case(Struct):
     elsewhere: bool = False  # a host on which it has not failed could run it
     at_fault: Container[str] = ()  # hosts whose failures cost no retry
     most_mem: float = math.inf  # that any host could give it
+    candidate: Candidate | None = None  # what a success becomes, if its outputs have yet to be published
+    awaited: bool = False  # consumers of its temps have yet to succeed
 
 
 class Verdict(Struct):
@@ -69,7 +76,20 @@ Fate = tuple[State, History]
 
 
 def _succeed(case: Case) -> Fate:
+    if case.candidate:
+        return "waiting", replace(case.history, candidate=case.candidate)
     return "succeeded", case.history
+
+
+def _reuse(case: Case) -> Fate:
+    if case.ending.hit == "whole":
+        return "succeeded", case.history
+    return "waiting", replace(case.history, dormant=case.awaited, rebuild=not case.awaited)
+
+
+def _reject(case: Case) -> Fate:
+    history = replace(case.history, rejected_on=(*case.history.rejected_on, case.host), failed_on=_with_host(case))
+    return "waiting" if case.elsewhere and len(history.rejected_on) < MAX_REJECTIONS else "failed", history
 
 
 def _cancel(case: Case) -> Fate:
@@ -150,6 +170,10 @@ def _with_host(case: Case) -> tuple[str, ...]:
     return tuple(sorted({*case.history.failed_on, case.host}))
 
 
+def _is_check(case: Case) -> bool:
+    return case.ending.cause == "check"
+
+
 class Rule(Struct):
     cause: Cause
     blame: Blame
@@ -171,6 +195,11 @@ TABLE = (
     Rule("held", "job", "none", _hold, lambda case: case.ending.among(case.policy.hold_on)),
     Rule("exit", "job", "against", _retry),
     Rule("signal", "job", "against", _retry),
+    Rule("output", "job", "against", _retry),
+    Rule("check", "job", "none", _fail, lambda case: _is_check(case) and case.ending.exit_code in CHECK_CANNOT_START),
+    Rule("check", "job", "against", _reject),
+    Rule("cached", "none", "none", _reuse),
+    Rule("ok", "none", "none", _succeed, lambda case: case.ending.cause == "ok" and case.candidate is not None),
     Rule("ok", "none", "for", _succeed),
 )
 
@@ -202,12 +231,16 @@ def follow_intent(intent: Intent, state: State, history: History) -> Fate:
     return state, history
 
 
-def next_history(history: History, ending: Ending) -> History:
+def next_history(history: History, ending: Ending, number: int) -> History:
     """The history that a rule starts from: one attempt longer, and rid of what held only until that attempt."""
-    number = history.attempts + 1
     return replace(
         history,
-        attempts=number,
+        attempts=max(number, history.issued, history.attempts),
+        issued=0,
+        copies=0,
+        candidate=None,
+        tentative=False,
+        twin=None,
         note="",
         lost_batch=0,
         not_before=0,

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import batches, eligibility, placement, reports
+from jobyard.core import batches, eligibility, placement, reports, steering
 from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard
 from jobyard.core.moves import move
 from jobyard.core.state import Slot, Worker, Yard
@@ -29,6 +29,7 @@ from jobyard.model.ranges import everything
 from jobyard.model.tasks import Intent
 from jobyard.model.units import show_duration
 
+COURIER = "(courier)"  # in place of its host's name, so that nothing said of that host applies to it
 CHECKS_PER_LEASE = 8
 LEASE_MARGIN = 1.1  # launchers need a moment to pause their tasks, and clocks differ a little in rate
 
@@ -76,7 +77,9 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
 
 
 def enrol(yard: Yard, kept: stored.Worker) -> Worker:
-    worker = yard.workers[kept.id] = Worker(kept, stored.Host(kept.host, kept.offer), heard=yard.now)
+    worker = yard.workers[kept.id] = Worker(
+        kept, stored.Host(COURIER if kept.kind == "courier" else kept.host, kept.offer), heard=yard.now
+    )
     if kept.kind != "courier":
         worker.host = yard.hosts.setdefault(kept.host, worker.host)
         yard.workers_on.setdefault(kept.host, {})[worker] = None
@@ -107,10 +110,12 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
     holdings = {holding.allocation.id: holding for holding in hello.holdings}
     for id, slot in sorted(worker.slots.items()):
         if id not in holdings:
-            yard.send(worker, placement.order_for(yard, slot))
+            yard.send(worker, placement.order_for(slot))
         for batch in sorted(slot.batches.values(), key=lambda batch: batch.id):
             if id not in holdings or batch.id not in holdings[id].batches:
                 yard.send(worker, batches.order_for(batch))
+            if batch.copy and not batch.copy.wanted:
+                yard.send(worker, Recall(id, batch.id, batch.open_tasks(), "cancelled"))
             for standing in batch.piles:
                 if standing.intent:
                     yard.send(worker, Recall(id, batch.id, slot.step.piles[standing].copy(), standing.intent.stop))
@@ -154,8 +159,8 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
 def _keep_to_max_running(yard: Yard, adopted: Slot) -> None:
     """If others have taken its place, nothing more starts there, and a paused task must not wake."""
     policy = adopted.step.policy
-    if policy.max_running and len(adopted.step.slots) > policy.max_running:
-        batches.evict(yard, adopted, Intent("waiting", stop=None if policy.no_rerun else "lost"))
+    if policy.max_running and adopted.step.share > policy.max_running:
+        steering.evict(yard, adopted, Intent("waiting", stop=None if policy.no_rerun else "lost"))
 
 
 def on_heard(yard: Yard, event: Heard) -> None:
@@ -202,7 +207,7 @@ def dismiss(yard: Yard, worker: Worker) -> None:
 
 def evict_all(yard: Yard, slots: list[Slot], note: str) -> None:
     for slot in slots:
-        batches.evict(yard, slot, Intent("waiting", stop="preempted", note=note))
+        steering.evict(yard, slot, Intent("waiting", stop="preempted", note=note))
 
 
 def _evacuate(yard: Yard, worker: Worker) -> None:

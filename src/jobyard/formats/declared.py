@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from jobyard.formats.flat import flatten, unflatten
 from jobyard.formats.given import Given, Option, is_on, uses
-from jobyard.formats.paths import UNKNOWNS, is_url, leaves_folder
+from jobyard.formats.paths import UNKNOWNS, leaves_folder
 from jobyard.formats.pipeline import Draft
 from jobyard.formats.program import FILES, Compiler
 from jobyard.formats.source import Source
+from jobyard.model.files import is_url
 from jobyard.model.spec import Declared, Program
 from jobyard.model.templates import Field, Part, Template, fill
 

@@ -7,9 +7,10 @@ from functools import cache
 from itertools import islice
 
 from jobyard.formats.given import excerpt
-from jobyard.formats.paths import UNKNOWNS, Holders, Paths, is_url
+from jobyard.formats.paths import UNKNOWNS, Holders, Paths
 from jobyard.formats.source import Source
 from jobyard.model.codec import Text
+from jobyard.model.files import is_url
 from jobyard.model.items import TASK, Row, Single
 from jobyard.model.spec import Context, Declared, Program, StepSpec
 from jobyard.model.templates import Field, fill

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from jobyard.formats.flat import flatten, unflatten
 from jobyard.formats.limits import MAX_PATH_BYTES
-from jobyard.formats.paths import is_url
 from jobyard.formats.shell_hazards import Word, scripts_of
 from jobyard.formats.shell_scanner import Outline, Scanner
+from jobyard.model.files import is_url
 from jobyard.model.spec import Program
 from jobyard.model.templates import Template
 

@@ -10,15 +10,12 @@ from itertools import islice, repeat
 from jobyard.formats.limits import MAX_SPELLED_OUT
 from jobyard.formats.program import is_constant
 from jobyard.formats.source import Source
+from jobyard.model.files import is_url
 from jobyard.model.items import Row, Rows
 from jobyard.model.templates import Field, Template, fill
 
 UNKNOWNS = (b"$HOST", b"$JOB")  # stand-ins for HOST_NAME and JOB_ID, which count from the end of a task's values
 _SAMPLE = 10_000
-
-
-def is_url(path: bytes) -> bool:
-    return b"://" in path
 
 
 def leaves_folder(path: bytes) -> bool:

@@ -8,6 +8,9 @@ from collections.abc import Callable
 
 from jobyard.launch.supervisor import Supervisor
 from jobyard.launch.troubles import Trouble
+from jobyard.model.codec import decode_any
+from jobyard.model.errands import FetchCheckpoint
+from jobyard.model.records import Chunk
 
 
 class _Fetching(io.RawIOBase):
@@ -17,8 +20,10 @@ class _Fetching(io.RawIOBase):
         self._rest = memoryview(b"")
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        if not self._rest and (chunk := self._supervisor.fetch(self._serial)):
-            self._serial, self._rest = chunk.serial, memoryview(chunk.data)
+        if not self._rest:
+            reply = self._supervisor.reply(self._supervisor.ask(FetchCheckpoint(self._serial)))
+            if chunk := reply and decode_any(reply.answer, Chunk | None):
+                self._serial, self._rest = chunk.serial, memoryview(chunk.data)
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size

@@ -27,7 +27,7 @@ class Starter:
         """Returns the pid, and the program's path. `search` is the task's PATH."""
         tries, program = 0, argv[0]
         while True:
-            path = self._find(program, search)
+            path = self.find(program, search)
             try:
                 if path is None:
                     raise FileNotFoundError(errno.ENOENT, "")
@@ -41,7 +41,7 @@ class Starter:
                     raise cannot_run(program, path, error) from None
 
     def _spawn(self, path: bytes, argv: list[bytes], envp: libc.Strings, stdio: tuple[int, int, int]) -> int:
-        if self._limit_options and (wrapper := self._find(b"prlimit", b"/usr/local/bin")):
+        if self._limit_options and (wrapper := self.find(b"prlimit", b"/usr/local/bin")):
             _require_runnable(path)
             path, argv = wrapper, [wrapper, *self._limit_options, b"--", path, *argv[1:]]
         try:
@@ -52,7 +52,7 @@ class Starter:
         script = [b"/bin/sh", b"--", path, *argv[1:]]  # text with no #! line
         return libc.spawn(script[0], libc.strings(script), envp, stdio, self._own_group)
 
-    def _find(self, program: bytes, search: bytes) -> bytes | None:
+    def find(self, program: bytes, search: bytes) -> bytes | None:
         if b"/" in program:
             return program
         if path := self.found.get((program, search)):

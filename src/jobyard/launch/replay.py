@@ -6,23 +6,35 @@ import shlex
 import signal
 import sys
 import tempfile
+from itertools import count
 
 from msgspec.structs import replace
 
-from jobyard.launch import libc, scratch
-from jobyard.launch.runner import Assignment, Runner, Terms, own_variables
+from jobyard.launch import checksums, counter, libc, scratch
+from jobyard.launch.assignment import Assignment, Terms, own_variables
+from jobyard.launch.checksums import Checksums
+from jobyard.launch.runner import Runner
+from jobyard.launch.troubles import legible
 from jobyard.launch.watch import Events
-from jobyard.model.items import ITEM, TASK
-from jobyard.model.records import Cause, Chunk
+from jobyard.model import errands
+from jobyard.model.errands import Ask, Errand, Reply, Request, Scope
+from jobyard.model.errors import Refused
+from jobyard.model.files import is_url
+from jobyard.model.items import ITEM, TASK, Row
+from jobyard.model.records import Cause, Chunk, Record
 from jobyard.model.replay import Replay
-from jobyard.model.spec import bash
+from jobyard.model.spec import Program, bash
 from jobyard.model.templates import fill
 
 
 class _Terminal:
-    """The supervisor of a replay. It wakes when this process is signalled."""
+    """The supervisor of a replay, and its own courier. It wakes when this process is signalled."""
 
-    def __init__(self, stops: tuple[signal.Signals, ...]) -> None:
+    def __init__(self, stops: tuple[signal.Signals, ...], scope: Scope) -> None:
+        self._scope = scope
+        self._sums = Checksums(None)
+        self._replies: dict[int, Reply] = {}
+        self._serials = count()
         self.stop: Cause | None = None
         self._stops = stops
         self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -50,36 +62,78 @@ class _Terminal:
     def running(self, pid: int, progress: str) -> None:
         pass
 
-    def fetch(self, after: int) -> None:
-        return None
+    def ask(self, request: Request) -> int:
+        serial = next(self._serials)
+        self._replies[serial] = counter.serve(Errand(Ask(0, 0, serial, 0, request), self._scope), self._sums)
+        return serial
+
+    def reply(self, serial: int) -> Reply:
+        return self._replies.pop(serial)
 
 
-def run(replay: Replay, debug: bool = False) -> int:
+def run(replay: Replay, debug: bool = False, force: bool = False) -> int:
     """Returns the exit code that a shell would give. With `debug`, a shell takes the command's place."""
-    program, limits = replay.program, replace(replay.limits, checkpoint_at=replay.limits.checkpoint_at and math.inf)
+    program, limits = _for_terminal(replay.program), replay.limits
+    limits = replace(limits, checkpoint_at=limits.checkpoint_at and math.inf)
+    scope = errands.scope(program, replay.context.cwd, replay.values, replay.job, replay.host, (0, 0, replay.number))
+    if not force:
+        _refuse_to_overwrite(replay, scope)
     variables = _variables(replay)
     if debug:
         variables[b"JOBYARD_COMMAND"] = _quoted([fill(word, replay.values) for word in program.argv])
         shown = program.show(replay.values)
         print(f'This shell stands in for: {shown}\nRun that with: eval "$JOBYARD_COMMAND"', file=sys.stderr, flush=True)
         shell = os.environb.get(b"SHELL") or b"bash"
-        program = replace(program, argv=((shell,),), stdin=None, post=b"")
+        program = replace(program, argv=((shell,),), stdin=None, post=b"", outputs=(), check=b"")
         limits = replace(limits, mem=None, time=None)
-    libc.adopt_orphans()
-    folder = tempfile.mkdtemp(b"", b"jobyard-", b"/tmp")
-    try:
-        # Ctrl-C reaches the task directly, as it would from a shell.
-        events = Events(
-            _Terminal((signal.SIGTERM, signal.SIGHUP)), libc.child_signals(), scratch.Scratch(folder + b"/r")
-        )
-        runner = Runner(events, Assignment(program, replay.context, variables, live=True, attached=True))
-        runner.begin(Terms(replay.number, limits))
-        record = runner.run(0, replay.values)
-    finally:
-        scratch.remove(folder)
+    assignment = Assignment(
+        program, replay.context, replay.job, 0, replay.host, variables, live=True, offer=replay.offer, attached=True
+    )
+    record = _attempt(assignment, Terms(replay.number, limits, produced_on=replay.host), replay.values, scope)
     if record.error:
         print(f"jobyard: {record.error}", file=sys.stderr)
     return 128 + record.signal if record.signal else record.exit_code or int(record.trouble is not None)
+
+
+def _attempt(assignment: Assignment, terms: Terms, values: Row, scope: Scope) -> Record:
+    libc.adopt_orphans()
+    folder = tempfile.mkdtemp(b"", b"jobyard-", b"/tmp")
+    # Ctrl-C reaches the task directly, as it would from a shell.
+    terminal = _Terminal((signal.SIGTERM, signal.SIGHUP), scope)
+    events = Events(terminal, libc.child_signals(), scratch.Scratch(os.path.join(folder, b"r")))
+    try:
+        runner = Runner(events, assignment)
+        runner.begin(terms)
+        record = runner.run(0, values)
+        if scope.staging and record.exit_code == 0 and not record.trouble:
+            runner = Runner(events, replace(assignment, publishing=True))
+            runner.begin(replace(terms, produced={0: list(record.files)}))
+            record = runner.run(0, values)
+        return record
+    finally:
+        scratch.remove(folder)
+        scratch.remove(scope.staging)
+
+
+def _for_terminal(program: Program) -> Program:
+    """It always runs, its streams go to the terminal, and it stages apart from its job."""
+    outputs = tuple(each for each in program.outputs if each.path not in (program.stdout, program.stderr))
+    staging = program.staging and program.staging + b"-%d" % os.getpid()
+    return replace(program, cache=False, outputs=outputs, staging=staging)
+
+
+def _refuse_to_overwrite(replay: Replay, scope: Scope) -> None:
+    """What a failed attempt itself left behind is not published."""
+    for place in scope.outputs:
+        changes = [status.st_ctime for _, status in checksums.walk(os.path.join(scope.folder, place.path))]
+        debris = replay.failed_during and all(
+            replay.failed_during[0] <= at <= replay.failed_during[1] for at in changes
+        )
+        if not replay.failed_during if is_url(place.path) else changes and (place.staged or not debris):
+            raise Refused(
+                f"The replay would overwrite {legible(place.path)}, which is a published output.",
+                "Add --force if that is what you want.",
+            )
 
 
 def script(replay: Replay) -> bytes:

@@ -26,8 +26,8 @@ class Streams:
         "_pipes",
         "_poller",
         "_position",
-        "_serial",
         "_supervisor",
+        "serial",
         "stdio",
         "tail",
         "waiting",
@@ -38,7 +38,7 @@ class Streams:
         self._poller = poller
         self._position = position
         self._live = live  # someone may be watching, so the order of stdout and stderr matters
-        self._serial = 0
+        self.serial = 0
         self._files: dict[Stream, tuple[int, bytes]] = {}
         self._held: list[int] = []
         self._pipes: dict[int, Stream] = {}
@@ -106,8 +106,8 @@ class Streams:
 
     def flush(self, urgent: bool) -> None:
         for stream, data in self.waiting.items():
-            self._supervisor.keep(Chunk(self._position, self._serial, stream, bytes(data)), urgent)
-            self._serial += 1
+            self._supervisor.keep(Chunk(self._position, self.serial, stream, bytes(data)), urgent)
+            self.serial += 1
         self.waiting.clear()
 
     def close(self) -> Trouble | None:

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from jobyard.model.errands import Reply, Request
 from jobyard.model.records import Cause, Chunk
 
 
@@ -23,5 +24,8 @@ class Supervisor(Protocol):
     def running(self, pid: int, progress: str) -> None:
         """Told now and then, once an attempt has lasted a while."""
 
-    def fetch(self, after: int) -> Chunk | None:
-        """The next chunk of the checkpoint that the attempt resumes from."""
+    def ask(self, request: Request) -> int:
+        """Returns the serial of its reply."""
+
+    def reply(self, serial: int) -> Reply | None:
+        """Waits for it. None if the attempt is stopped first."""

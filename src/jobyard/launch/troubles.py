@@ -58,7 +58,7 @@ def summarise(record: Record, stderr_tail: bytes, values: Row) -> None:
     last_lines = [line for line in lines if line][-_LAST_LINES:]
     record.last_words = "\n".join(last_lines)
     telling = next((line for line in reversed(last_lines) if _TELLING.search(line)), "".join(last_lines[-1:]))
-    if record.trouble in ("start", "host"):
+    if record.trouble in ("start", "host", "output", "check"):
         record.gist = _generalised(f"{record.error}: {telling}" if telling else record.error, values)
     elif record.trouble is None and record.signal in (None, signal.SIGABRT):  # others strike in mid-sentence
         record.gist = _generalised(telling, values)
@@ -66,9 +66,13 @@ def summarise(record: Record, stderr_tail: bytes, values: Row) -> None:
 
 def _generalised(line: str, values: Row) -> str:
     """With a star for each of the task's own values, and for each word that is quoted, a path, or has digits."""
+    return " ".join(_VARYING.sub("*", masked(line, values, "0")).split())
+
+
+def masked(line: str, values: Row, mask: str, shortest: int = 3) -> str:
     for value in values:
-        if len(value) > 2:
+        if len(value) >= shortest:
             before, found, after = line.partition(legible(value))
             if found and not (before[-1:].isalpha() or after[:1].isalpha()):
-                line = f"{before}0{after}"
-    return " ".join(_VARYING.sub("*", line).split())
+                line = f"{before}{mask}{after}"
+    return line

@@ -1,6 +1,8 @@
-"""What may be asked of the store. A `Job`, `Step`, `Host`, `Worker`, `Allocation` or `Counters` asks to be saved,
-and a `Span` says where its tasks now stand.
+"""What may be asked of the store. A `Job`, `Step`, `Host`, `Worker`, `Allocation`, `Link`, `Copy` or `Counters` asks to
+be saved, and a `Span` says where its tasks now stand.
 """
+
+from typing import Literal
 
 from msgspec import Struct
 
@@ -8,7 +10,7 @@ from jobyard.model.orders import Allocation, Limits, Report
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Blame, Cause, Chunk, Conditions, Machine, Record
 from jobyard.model.spec import JobSpec, Page
-from jobyard.model.stored import Counters, Host, Job, Span, Step, Worker
+from jobyard.model.stored import Copy, Counters, Host, Job, Link, Span, Step, Worker
 from jobyard.model.tasks import State
 
 
@@ -21,7 +23,7 @@ class JobAdded(Struct):
 class Judgement(Struct, frozen=True, gc=False):
     cause: Cause
     blame: Blame
-    outcome: State  # what it made of its task
+    outcome: State | Literal["spare"]  # what it made of its task; a replica that did not win makes nothing of it
 
 
 class Circumstances(Struct):
@@ -40,6 +42,27 @@ class Accounted(Struct):
     judgements: dict[int, Judgement]  # by position
 
 
+class Concluded(Struct):
+    """What the courier made of these attempts' outputs."""
+
+    step: int
+    number: int
+    records: list[Record]
+    judgements: dict[int, Judgement]
+
+
+class Upheld(Struct):
+    """These hollow hits have turned out to be enough."""
+
+    step: int
+    tasks: Ranges
+    number: int
+
+
+class CopyRemoved(Struct):
+    batch: int
+
+
 class OutputKept(Struct):
     step: int
     number: int
@@ -47,7 +70,7 @@ class OutputKept(Struct):
 
 
 class AccountedLate(Struct):
-    """Fills in attempts that were given up as lost on this host, and decides nothing."""
+    """Fills in attempts that were given up on this host, as lost or outrun, and decides nothing."""
 
     host: str
     report: Report
@@ -133,8 +156,18 @@ class CredentialRevoked(Struct):
 
 
 Change = (
-    (Job | Step | Span | Host | Worker | Allocation | Counters)
+    (Job | Step | Span | Host | Worker | Allocation | Link | Copy | Counters)
     | (JobAdded | JobForgotten | TasksForgotten | Reopened | PageUploaded | UploadAbandoned | Receipt)
-    | (Accounted | AccountedLate | OutputKept | Found | HostBlamed | CheckpointsDropped)
+    | (
+        Accounted
+        | Concluded
+        | Upheld
+        | CopyRemoved
+        | AccountedLate
+        | OutputKept
+        | Found
+        | HostBlamed
+        | CheckpointsDropped
+    )
     | (MachineSeen | HostRemoved | WorkerRemoved | AllocationRemoved | CredentialAdded | CredentialRevoked)
 )

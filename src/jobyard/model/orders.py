@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
+from jobyard.model.errands import Ask, Errand, Reply
+from jobyard.model.files import FileRecord, Precedent
 from jobyard.model.items import Row
 from jobyard.model.process import ProcessId
 from jobyard.model.ranges import Ranges
@@ -35,6 +37,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 class Allocate(Struct, tag=True):
     allocation: Allocation
     queue: str
+    publishing: bool = False  # its tasks have run elsewhere, and their outputs are to be checked and published
     variables: dict[str, str] = {}  # for a notice: how its job ended
     spec: Raw = NOTHING  # the core knows neither of these: the server attaches them from the store
     context: Raw = NOTHING
@@ -54,7 +57,14 @@ class Run(Struct, tag=True):
     rerunnable: bool = True
     resumed: bool = False
     checkpoint: int = 0  # the attempt whose folder to fetch
-    rows: list[Row] = []  # attached by the server
+    rebuild: bool = False  # a hollow hit will not do
+    tentative: bool = False  # on a miss, defer
+    produced_on: str = ""  # when publishing
+    # Attached by the server. All but the rows are by position.
+    rows: list[Row] = []
+    precedents: dict[int, Precedent | str] = {}  # or why there is none
+    twins: dict[int, tuple[int, int]] = {}  # the step and position of an identical task that is in flight
+    produced: dict[int, list[FileRecord]] = {}  # when publishing
 
 
 class Recall(Struct, tag=True):
@@ -90,20 +100,7 @@ class Leave(Struct, tag=True):
     pass
 
 
-class Fetch(Struct, tag=True, frozen=True):
-    """Asks for the chunk of a checkpoint that follows the one with serial `after`."""
-
-    allocation: int
-    batch: int
-    after: int
-
-
-class Fetched(Struct, tag=True):
-    fetch: Fetch
-    chunk: Chunk | None
-
-
-Order = Allocate | Run | Recall | Release | Welcome | Confirm | Pong | Leave | Fetched
+Order = Allocate | Run | Recall | Release | Welcome | Confirm | Pong | Leave | Reply | Errand
 
 
 class Lease(Struct, tag=True):
@@ -117,7 +114,9 @@ class Post(Struct, tag=True):
 
     host: str
     prolog: bytes
-    folder: bytes  # for its own use
+    folder: bytes  # for its own use, within the worker's
+    offer: Offer | None = None
+    store_bytes: int = 0
 
 
 class Report(Struct, tag=True, omit_defaults=True):
@@ -130,6 +129,7 @@ class Report(Struct, tag=True, omit_defaults=True):
     records: list[Record] = []
     chunks: list[Chunk] = []
     returned: Ranges | None = None
+    deferred: dict[int, tuple[int, int] | None] = {}  # not started, for want of a twin's result or (None) of temps
     lost: bool = False  # the launcher died, and with it what it knew of the other tasks
     last: bool = False  # nothing of the batch is left
     progress: str | None = None
@@ -177,4 +177,4 @@ class Leaving(Struct, tag=True):
     """The worker has been told to end, and wants its work recalled."""
 
 
-WorkerMessage = Hello | Delivery | Ping | GpusBusy | Leaving | Fetch
+WorkerMessage = Hello | Delivery | Ping | GpusBusy | Leaving | Ask | Reply

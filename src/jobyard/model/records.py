@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jobyard.model.files import FileRecord
+
 Cause = Literal[
     "cancelled",
     "preempted",
@@ -18,10 +20,14 @@ Cause = Literal[
     "held",
     "exit",
     "signal",
+    "output",
+    "check",
+    "cached",
     "ok",
 ]
 Blame = Literal["none", "job", "host"]
-PhaseName = Literal["prolog", "setup", "pre", "command", "post", "cleanup"]
+PhaseName = Literal["prolog", "setup", "stage-in", "pre", "command", "post", "cleanup", "stage-out", "check", "publish"]
+Hit = Literal["", "whole", "hollow"]  # hollow: its success holds, but its temps are gone
 Stream = Literal["stdout", "stderr", "checkpoint"]
 
 # The names of `Phase.rusage`, in the order of getrusage(2).
@@ -32,7 +38,7 @@ RUSAGE_FIELDS = (
 
 
 class Phase(Struct, array_like=True, gc=False):
-    """One process that an attempt started."""
+    """One process that an attempt started, or one spell of the launcher's own work on its files."""
 
     name: PhaseName
     pid: int
@@ -42,6 +48,7 @@ class Phase(Struct, array_like=True, gc=False):
     signal: int | None
     core_dumped: bool
     rusage: tuple[int | float, ...]
+    bytes: int = 0  # that crossed between hosts, or were published
 
 
 class Record(Struct, omit_defaults=True, gc=False):
@@ -61,6 +68,9 @@ class Record(Struct, omit_defaults=True, gc=False):
     phases: tuple[Phase, ...] = ()
     leftovers: int = 0  # processes that outlived the command and had to be ended
     checkpointed: bool = False  # it changed its checkpoint folder, which is among its chunks
+    files: tuple[FileRecord, ...] = ()
+    hit: Hit = ""
+    miss: str = ""  # why the cache did not do
 
 
 class Chunk(Struct, array_like=True, gc=False):

@@ -57,10 +57,16 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     label: dict[str, str] = {}
     prolog: str = ""
     scratch: str | None = None  # the folder under which tasks get their TMPDIR
+    store: str | None = None  # the size up to which staged inputs are kept there
     join: str | None = None  # the path of an invitation
 
     def host_name(self) -> str:
         return self.name or os.uname().nodename
+
+    def store_bytes(self) -> int | None:
+        if self.store is None:
+            return None
+        return _parsed("--store", self.store, parse_size, lambda size: size < 1 << 62, "a size, such as 50G")
 
     def mem_bytes(self) -> int | None:
         if self.mem is None:
@@ -69,6 +75,7 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
     def check(self) -> None:
         self.mem_bytes()
+        self.store_bytes()
         if self.name is not None:
             wanted = "a name of letters, digits, dots and dashes"
             _parsed("--name", self.name, str, lambda name: bool(re.fullmatch(NAME, name, re.ASCII)), wanted)

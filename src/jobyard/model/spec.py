@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from jobyard.model.codec import Text
-from jobyard.model.items import Items, Row
+from jobyard.model.items import TASK, Items, Row, Single
 from jobyard.model.templates import Template, fill
 from jobyard.model.units import MILLI
 
@@ -128,6 +128,12 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     @property
     def chore(self) -> bool:
         return self.notice or self.tidies is not None
+
+    def task_name(self, values: Row) -> Text:
+        """Within its job: `3`, `align/S031`, or for a step of one command, `summary`."""
+        if self.name and isinstance(self.items, Single):
+            return Text(self.name)
+        return Text(f"{self.name}/{Text.of(values[TASK])}") if self.name else Text.of(values[TASK])
 
 
 class Context(Struct, frozen=True):

@@ -1,5 +1,7 @@
 """The part of the core's state that outlasts a restart."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from jobyard.model.orders import Allocation, WorkerKind
@@ -30,11 +32,22 @@ class Tally(Struct, omit_defaults=True):
     blamed: bool = False
 
 
-class Job(Struct):
+class Job(Struct, omit_defaults=True):
     id: int
-    steps: list[int]
+    first_step: int
+    step_count: int
     submitted_at: float
     ended_at: float | None = None
+    counts: dict[State, int] = {}  # of its work; chores count for nothing
+    active: int = 0  # tasks, chores too, that run or could
+    idle: int = 0  # tasks of its work that wait for others
+
+    @property
+    def steps(self) -> range:
+        return range(self.first_step, self.first_step + self.step_count)
+
+
+Role = Literal["work", "notice", "tidy"]
 
 
 class Step(Struct, omit_defaults=True):
@@ -42,9 +55,39 @@ class Step(Struct, omit_defaults=True):
     job: int
     policy: Policy
     counts: dict[State, int]
-    notice: bool = False
+    size: int
+    role: Role = "work"
+    partner: int = 0  # a step with temps and the step that tidies them away name each other
+    depth: int = 0  # the longest chain of steps before it in its job
+    cache: bool = False
+    publishes: bool = False
+    replicas: int = 1
     failures_excused: int = 0  # those that `retry` left behind no longer count toward `--max-failures`
     suspects: dict[str, Tally] = {}
+
+
+class Link(Struct, omit_defaults=True):
+    """One step waits for the tasks of another, from `start` up to `stop`."""
+
+    step: int
+    upstream: int
+    upstream_job: int
+    kind: Literal["success", "any", "each"]
+    start: int
+    stop: int
+    pairs: list[tuple[int, int, int]] = []  # for `each`: runs of upstream position, own position and length
+    reads: bool = False
+
+
+class Copy(Struct):
+    """A replica: an attempt that runs beside the one in which its task stands."""
+
+    batch: int
+    allocation: int
+    step: int
+    position: int
+    number: int
+    wanted: bool = True  # or else it has lost, and only holds its resources until it is gone
 
 
 class Quarantine(Struct):
@@ -95,6 +138,7 @@ class JobState(Struct):
     job: Job
     steps: list[Step]
     spans: list[Span]  # those that matter to the reader
+    links: list[Link] = []
 
 
 class Snapshot(Struct):
@@ -105,3 +149,4 @@ class Snapshot(Struct):
     hosts: list[Host] = []
     workers: list[Worker] = []
     allocations: list[Allocation] = []
+    copies: list[Copy] = []

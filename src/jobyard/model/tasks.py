@@ -17,6 +17,14 @@ def overall(counts: Mapping[State, int]) -> State:
     return next((state for state in STATES if counts.get(state)), "succeeded")
 
 
+class Candidate(Struct, frozen=True, array_like=True):
+    """An attempt whose outputs wait at the courier, to be checked and published."""
+
+    number: int
+    host: str
+    probe: bool
+
+
 class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """What a task's earlier attempts mean for its next."""
 
@@ -34,6 +42,20 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     mem: float = 0  # limits that doubling has reached
     time: float = 0
     not_before: float = 0
+    blocked: bool = False  # it waits for other tasks
+    dormant: bool = False  # a hollow hit: it runs only if a consumer of its temps must
+    rebuild: bool = False  # one must
+    tentative: bool = False  # a task before it is dormant, so it may hit the cache but not yet run
+    twin: tuple[int, int] | None = None  # the step and position of an identical task, whose run it awaits
+    candidate: Candidate | None = None
+    rejected_on: tuple[str, ...] = ()  # hosts whose results failed the check
+    copies: int = 0  # replicas started beside its present attempt
+    issued: int = 0  # the highest number given to one of those
+
+    @property
+    def idle(self) -> bool:
+        """Even while it is waiting, it asks for no resources."""
+        return self.blocked or self.dormant
 
 
 class Intent(Struct, frozen=True, omit_defaults=True):
@@ -51,3 +73,8 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     allocation: int = 0  # these three only while running
     batch: int = 0
     intent: Intent | None = None
+
+    @property
+    def in_flight(self) -> bool:
+        """It is running, or about to be published."""
+        return self.state == "running" or (self.state == "waiting" and self.history.candidate is not None)

@@ -34,6 +34,10 @@ _QUOTINGS: dict[Quoting, Callable[[bytes], bytes]] = {
 }
 
 
+def has_fields(template: Template) -> bool:
+    return any(isinstance(piece, Field) for piece in template)
+
+
 def fill(template: Template, values: Row) -> bytes:
     return b"".join([piece if isinstance(piece, bytes) else _fill_field(piece, values) for piece in template])
 

@@ -46,6 +46,7 @@ class PhaseInfo(Struct):
     signal: int | None
     core_dumped: bool
     rusage: dict[str, int | float]
+    bytes: int = 0  # staged or published
 
 
 class FileInfo(Struct):
@@ -88,6 +89,8 @@ class AttemptInfo(Struct):
     conditions: Conditions | None
     inputs: list[FileInfo] = []
     outputs: list[FileInfo] = []
+    cache_miss: str = ""  # why the cache did not do
+    argv: list[Text] = []
 
 
 class Piece(Struct, array_like=True, gc=False):

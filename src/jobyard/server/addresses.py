@@ -1,18 +1,16 @@
-"""From `7`, `7.S031` or `last` to the tasks that it means."""
+"""From `7`, `7.S031`, `7.align`, `7.align/S031` or `last` to the tasks that it means."""
 
 import os
+from functools import cached_property
 
 from msgspec import Struct
 
 from jobyard.core.events import Selection
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
-from jobyard.model.items import TASK
 from jobyard.model.ranges import Ranges
-from jobyard.model.stored import JobState, Step
+from jobyard.model.stored import Job, Step
 from jobyard.store.store import Store
-
-NOTICE = "notify"  # `7.notify` is the job's latest notice
 
 
 class Part(Struct):
@@ -23,56 +21,78 @@ class Part(Struct):
     stop: int
 
 
-class Target(Struct):
-    job: JobState
-    name: Text
-    parts: list[Part]
-    whole: bool
+class Target:
+    """Use its steps on the store's thread only. They are read when first needed, since a job may have thousands."""
 
-    @property
-    def id(self) -> int:
-        return self.job.job.id
+    def __init__(self, store: Store, job: Job, name: Text, part: Part | None = None, label: str = "") -> None:
+        self._store = store
+        self._part = part
+        self.job = job
+        self.id = job.id
+        self.name = name
+        self.whole = part is None
+        self.address = Text(f"{job.id}.{label}" if part else job.id)
+        self.size = part.stop - part.start if part else sum(job.counts.values())
 
-    @property
-    def size(self) -> int:
-        return sum(part.stop - part.start for part in self.parts)
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Of the job, chores included."""
+        return [self._store.reader.step(step) for step in self.job.steps]
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return [self._part] if self._part else [whole_step(step) for step in self.steps if step.role == "work"]
 
     def selection(self) -> Selection:
-        """A whole job includes its notices."""
-        parts = [whole_step(step) for step in self.job.steps] if self.whole else self.parts
+        """A whole job includes its chores."""
+        parts = [whole_step(step) for step in self.steps] if self.whole else self.parts
         return {part.step.id: Ranges.between(part.start, part.stop) for part in parts}
 
 
 def whole_step(step: Step) -> Part:
-    return Part(step, 0, sum(step.counts.values()))
+    return Part(step, 0, step.size)
 
 
 def resolve(store: Store, address: str) -> Target:
-    job_part, dot, task = address.partition(".")
+    job_part, dot, label = address.partition(".")
     if job_part == "last":
         id = store.reader.newest_job()
     elif job_part.isascii() and job_part.isdigit() and len(job_part) < 19:
         id = int(job_part)
     else:
         raise Refused(f"`{address}` is not a job.", "Give a job's id (7), a task (7.3), or `last`.")
-    if id is None or (name := store.reader.job_name(id)) is None:
-        raise Refused(
-            f"There is no job {job_part}." if id is not None else "There is no job yet.",
-            "`jobyard status` lists the jobs.",
-        )
-    job = store.reader.job_state(id)
-    work = [step for step in job.steps if not step.notice]
+    if id is None or (found := store.reader.job(id)) is None:
+        cause = f"There is no job {job_part}." if id is not None else "There is no job yet."
+        raise Refused(cause, "`jobyard status` lists the jobs.")
+    job, name = found
     if not dot:
-        return Target(job, name, [whole_step(step) for step in work], whole=True)
-    for step in work:
-        if (position := store.reader.position(step.id, os.fsencode(task))) is not None:
-            return Target(job, name, [Part(step, position, position + 1)], whole=False)
-    for notices in (whole_step(step) for step in job.steps if step.notice):
-        if task == NOTICE and notices.stop:
-            return Target(job, name, [Part(notices.step, notices.stop - 1, notices.stop)], whole=False)
-    raise Refused(f"Job {id} has no task `{task}`.", f"`jobyard tasks {id}` lists its tasks.")
+        return Target(store, job, name)
+    if (
+        part := _task(store, job, "", label)
+        or _step(store, job, label)
+        or _task(store, job, *label.partition("/")[::2])
+    ):
+        return Target(store, job, name, part, label)
+    raise Refused(f"Job {id} has no task `{label}`.", f"`jobyard tasks {id}` lists its tasks.")
+
+
+def _task(store: Store, job: Job, step_name: str, task: str) -> Part | None:
+    step = store.reader.step_named(job.id, step_name)
+    position = store.reader.position(step.id, os.fsencode(task)) if step and step.role != "notice" else None
+    return Part(step, position, position + 1) if step and position is not None else None
+
+
+def _step(store: Store, job: Job, name: str) -> Part | None:
+    """Of a notice, such as `7.notify`, the latest."""
+    step = store.reader.step_named(job.id, name) if name else None
+    if step and step.role == "notice":
+        return Part(step, step.size - 1, step.size) if step.size else None
+    return whole_step(step) if step else None
 
 
 def task_name(store: Store, step: int, position: int) -> Text:
-    notice = store.reader.spec(step).spec.notice
-    return Text(NOTICE) if notice else Text.of(store.reader.values(step, position)[TASK])
+    return store.reader.spec(step).spec.task_name(store.reader.values(step, position))
+
+
+def task_address(store: Store, job: int, step: int, position: int) -> Text:
+    return Text(f"{job}.{task_name(store, step, position)}")

@@ -1,23 +1,24 @@
 """Launch records, put together again from what is stored once."""
 
-import os
 from functools import cache
 
 from jobyard.core.claims import limits_for
 from jobyard.model.codec import Text, decode
 from jobyard.model.errors import Refused
-from jobyard.model.records import RUSAGE_FIELDS, Phase
+from jobyard.model.files import Role, directory
+from jobyard.model.records import RUSAGE_FIELDS, Phase, Record
 from jobyard.model.replay import Replay
 from jobyard.model.spec import Context
 from jobyard.model.tasks import History
 from jobyard.model.templates import fill
 from jobyard.model.units import MILLI
-from jobyard.model.views import AttemptInfo, PhaseInfo
+from jobyard.model.views import AttemptInfo, FileInfo, PhaseInfo
 from jobyard.server.addresses import Part, Target, task_name
 from jobyard.store.archive import StoredAttempt
 from jobyard.store.store import Store
 from jobyard.wire.requests import AttemptPage, Cursor
 
+CLOCK_SLACK = 1
 PAGE_ATTEMPTS = 500
 PAGE_BYTES = 2 << 20
 
@@ -31,7 +32,7 @@ def attempts(store: Store, target: Target, cursor: Cursor) -> AttemptPage:
     entries, room = [], PAGE_BYTES
     for attempt in stored:
         entries.append(describer.describe(part.step.id, attempt))
-        room -= len(entries[-1].command)
+        room -= 2 * len(entries[-1].command) + 200 * len(attempt.record.files)
         if room < 0 or len(entries) == PAGE_ATTEMPTS:
             return AttemptPage(entries, (at, attempt.record.position, attempt.number))
     return AttemptPage(entries, (at + 1, 0, 0) if at + 1 < len(target.parts) else None)
@@ -66,8 +67,9 @@ class _Describer:
             peak_memory_bytes=record.peak,
             peak_memory_is_bound=record.peak_is_bound,
             command=program.show(values),
+            argv=[Text.of(fill(word, values)) for word in program.argv],
             executable=Text.of(record.executable),
-            cwd=Text.of(os.path.join(context.cwd, fill(program.cwd, values)) if program.cwd else context.cwd),
+            cwd=Text.of(directory(program, context.cwd, values)),
             umask=context.umask,
             environment=self._environment(step),
             soft_limits=context.limits,
@@ -81,6 +83,9 @@ class _Describer:
             phases=[_phase(phase) for phase in record.phases],
             machine=self._machine(shared.allocation.worker),
             conditions=shared.conditions,
+            inputs=_files(record, "input"),
+            outputs=_files(record, "output"),
+            cache_miss=record.miss,
         )
 
     def _variable_names(self, step: int) -> list[str]:
@@ -88,10 +93,22 @@ class _Describer:
         return sorted(name.decode(errors="backslashreplace") for name in self._context.env.keys() | given.keys())
 
 
+def _files(record: Record, role: Role) -> list[FileInfo]:
+    return [FileInfo(Text.of(file.path), file.size, file.sha256.hex()) for file in record.files if file.role == role]
+
+
 def _phase(phase: Phase) -> PhaseInfo:
-    rusage = dict(zip(RUSAGE_FIELDS, phase.rusage, strict=True))
+    rusage = dict(zip(RUSAGE_FIELDS, phase.rusage, strict=False))
     return PhaseInfo(
-        phase.name, phase.pid, phase.started, phase.seconds, phase.exit_code, phase.signal, phase.core_dumped, rusage
+        phase.name,
+        phase.pid,
+        phase.started,
+        phase.seconds,
+        phase.exit_code,
+        phase.signal,
+        phase.core_dumped,
+        rusage,
+        phase.bytes,
     )
 
 
@@ -108,7 +125,16 @@ def recollect(store: Store, target: Target, number: int | None) -> Replay:
     else:
         raise no_such_attempt(store, target.id, part, number)
     program, context = store.reader.spec(step.id).spec.program, decode(store.reader.context(target.id), Context)
-    return Replay(target.id, number, program, context, store.reader.values(step.id, part.start), cpus, limits)
+    replay = Replay(
+        target.id, number, program, context, store.reader.values(step.id, part.start), cpus, limits, context.host
+    )
+    if chosen:
+        replay.host = chosen[-1].host
+    if not any(attempt.outcome == "succeeded" for attempt in past):
+        ran = [attempt.record for attempt in past]
+        ends = [each.started + sum(phase.seconds for phase in each.phases) + CLOCK_SLACK for each in ran]
+        replay.failed_during = (min(each.started for each in ran) - 0.02, max(ends)) if ran else (0, 0)
+    return replay
 
 
 def no_such_attempt(store: Store, job: int, part: Part, number: int) -> Refused:

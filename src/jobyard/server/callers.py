@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 from collections.abc import Coroutine
-from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Raw
@@ -13,13 +12,12 @@ import jobyard
 from jobyard.core.events import Arrived, Disconnected, Heard, Outcome
 from jobyard.model.changes import UploadAbandoned
 from jobyard.model.codec import Text, decode, decode_any, encode
+from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
-from jobyard.model.orders import Delivery, Fetch, Fetched, Hello, Report, WorkerMessage
-from jobyard.model.records import Chunk
+from jobyard.model.orders import Delivery, Hello, Report, WorkerMessage
 from jobyard.server.desk import ClientRequest
 from jobyard.server.disk import DISK_ERRORS, RESERVE_BYTES
 from jobyard.server.pump import RETRY_SECONDS
-from jobyard.store.store import Store
 from jobyard.wire import requests
 from jobyard.wire.channel import Channel
 from jobyard.wire.frames import MAX_FIRST_FRAME, MAX_FRAME
@@ -130,8 +128,10 @@ class Caller:
 
     def _on_message(self, body: bytearray) -> None:
         message = decode_any(body, WorkerMessage)
-        if isinstance(message, Fetch):
-            self._start(self._fetch(message))
+        if isinstance(message, Ask):
+            self._start(self._server.relay.ask(message, self.channel))
+        elif isinstance(message, Reply):
+            self._server.relay.reply(message, self.channel)
         elif not isinstance(message, Hello):
             if isinstance(message, Delivery) and message.report.chunks:
                 self._shed_cancelled_output(message.report)
@@ -145,24 +145,3 @@ class Caller:
                 if standing.intent and standing.intent.then == "cancelled":
                     cancelled = batch.slot.step.piles[standing]
                     report.chunks = [chunk for chunk in report.chunks if chunk.position not in cancelled]
-
-    async def _fetch(self, fetch: Fetch) -> None:
-        """A worker gets only the checkpoint of a task that it has been given."""
-        batch = self._server.pump.core.yard.batches.get(fetch.batch)
-        if batch and self._server.pump.channels.get(batch.slot.worker.id) is self.channel:
-            where = (
-                batch.slot.allocation.job,
-                batch.slot.step.id,
-                batch.open_tasks().bounds[0],
-                batch.history.checkpoint,
-            )
-            self.channel.send(Fetched(fetch, await self._server.disk(partial(_checkpoint_chunk, *where, fetch.after))))
-
-
-def _checkpoint_chunk(job: int, step: int, position: int, number: int, after: int, store: Store) -> Chunk | None:
-    page = store.archive.chunks_in_order(job, step, (position, number, after), position + 1, ("checkpoint",), number)
-    return (
-        Chunk(position, page.mark[2], "checkpoint", b"".join(chunk.data for chunk in page.chunks))
-        if page.chunks
-        else None
-    )

@@ -16,8 +16,9 @@ from jobyard.model.orders import WorkerKind
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import Settings, WorkerSettings
 from jobyard.server.pump import Pump
+from jobyard.server.relay import Relay
 
-COURIER = WorkerSettings(cpus=4, gpu_ids="")  # so many notices at once
+COURIER = WorkerSettings(cpus=4, gpu_ids="")  # so many checks, publications and notices at once
 LONGEST_PAUSE = 30
 SWEEP_PAUSE = 5  # after one that failed, as on a host that has run out of processes
 
@@ -25,9 +26,10 @@ log = logging.getLogger("jobyard.server")
 
 
 class Crew:
-    def __init__(self, home: Home, pump: Pump, settings: Settings) -> None:
+    def __init__(self, home: Home, pump: Pump, relay: Relay, settings: Settings) -> None:
         self._home = home
         self._pump = pump
+        self._relay = relay
         self.settings = settings
         self.closing = False  # the core knows this too, but forgets it when it is reloaded
         self._starting: dict[WorkerKind, asyncio.Task[None]] = {}
@@ -79,7 +81,7 @@ class Crew:
             return False
         if kind == "local":
             return self.settings.server.local_worker and not self.local_host_served
-        return COURIER_NEEDS in self._pump.core.yard.contenders and not self.present(kind)
+        return bool(self._relay.pending or COURIER_NEEDS in self._pump.core.yard.contenders) and not self.present(kind)
 
     async def _start(self, kind: WorkerKind) -> None:
         pause = 0.1

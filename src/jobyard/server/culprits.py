@@ -8,7 +8,7 @@ from jobyard.server.gists import problems
 from jobyard.store.archive import FailureGroup, HostTotals
 from jobyard.store.store import Store
 
-EVIDENCE = ("start", "exit", "signal")  # the causes that a broken host may be behind
+EVIDENCE = ("start", "exit", "signal", "output", "check")  # the causes that a broken host may be behind
 IMPROBABLE = 0.01  # that any host at all should have had such bad luck
 LEAST_FAILURE_RATE = 0.1  # failures come in clusters
 

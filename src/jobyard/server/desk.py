@@ -10,8 +10,8 @@ from jobyard.core import events, explain, jobs
 from jobyard.core.events import Outcome
 from jobyard.model.changes import JobForgotten, PageUploaded
 from jobyard.model.codec import Text
-from jobyard.model.views import Explanation, JobStatus
-from jobyard.server import attempts, output, statuses, why
+from jobyard.model.views import Explanation, JobStatus, RunningTask
+from jobyard.server import attempts, graph, linking, output, statuses, why
 from jobyard.server.addresses import Target, resolve
 from jobyard.server.disk import DISK_ERRORS
 from jobyard.store.store import Store
@@ -28,6 +28,7 @@ ClientRequest = (
     (requests.Upload | requests.Submit | requests.Check | requests.Steer | requests.Forget | requests.ForgetOld)
     | (requests.Status | requests.Wait | requests.Jobs | requests.Tasks | requests.Attempts | requests.Output)
     | (requests.Why | requests.Recollect | requests.Hosts | requests.SteerHost)
+    | (requests.Inherit | requests.Precedents | requests.Parents)
     | (requests.Invite | requests.Revoke | requests.Configure | requests.Stop)
 )
 
@@ -44,7 +45,17 @@ class Desk:
             case requests.Upload(page):
                 return await pump.request(Outcome([PageUploaded(upload, page)]), new_work=True)
             case requests.Submit(id, spec):
-                return await pump.request(events.Submitted(spec, upload), id, new_work=True)
+                linked = any(step.after for step in spec.steps)
+                event = partial(linking.submission, spec, upload) if linked else events.Submitted(spec, upload)
+                return await pump.request(event, id, new_work=True)
+            case requests.Inherit(address, start):
+                return await self._disk(partial(linking.inheritance, address, start))
+            case requests.Precedents(recipes):
+                return await self._disk(
+                    lambda store: [store.cache.precedent(each, after_temps=True) for each in recipes]
+                )
+            case requests.Parents(address):
+                return await self._read(address, graph.parents)
             case requests.Check(policy):
                 return list(filter(None, [jobs.unmet_by_policy(pump.core.yard, policy)]))
             case requests.Steer():
@@ -87,15 +98,20 @@ class Desk:
         return await self._disk(lambda store: query(store, resolve(store, address)))
 
     async def _status(self, address: str) -> JobStatus:
-        target, status = await self._read(address, lambda store, target: (target, statuses.status(store, target)))
-        if status.counts["running"] and (running := statuses.running_now(self._pump.core.yard, target)):
-            status.running = await self._read(address, lambda store, _: statuses.named(store, running))
+        status = await self._read(address, statuses.status)
+        status.running = await self._running(address) if status.counts["running"] else []
         return status
+
+    async def _running(self, address: str) -> list[RunningTask]:
+        job, part = await self._read(address, lambda _, target: (target.id, None if target.whole else target.parts[0]))
+        running = statuses.running_now(self._pump.core.yard, job, part)
+        return await self._read(address, lambda store, _: statuses.named(store, running))
 
     async def _wait(self, address: str) -> JobStatus:
         with self._server.watchers.on(_job_in(address)) as changed:
             while not (status := await self._read(address, statuses.status)).settled:
-                await changed.wait()
+                # With nothing running, it may wait for another job, and not be touched when that is held.
+                await _set_within(changed, None if status.counts["running"] else PULSE_SECONDS)
                 changed.clear()
         return status
 
@@ -105,10 +121,11 @@ class Desk:
             if page.pieces or more or page.cursor is None or page.status.counts != request.seen:
                 return page
             request.cursor = page.cursor
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PULSE_SECONDS):
-                    await changed.wait()
-        return (await self._read(request.address, lambda store, target: output.read(store, target, request)))[0]
+            quiet = not await _set_within(changed, PULSE_SECONDS)
+        page, _ = await self._read(request.address, lambda store, target: output.read(store, target, request))
+        if page.status.counts["running"] and (quiet or page.status.total == 1):
+            page.status.running = await self._running(request.address)
+        return page
 
     async def _why(self, address: str) -> Explanation:
         selection = await self._read(address, lambda _, target: target.selection())
@@ -120,9 +137,12 @@ class Desk:
     async def _steer(self, request: requests.Steer) -> int:
         def event(store: Store) -> events.Steered:
             target = resolve(store, request.address)
-            for part in target.parts if request.action == "retry" else ():
-                target.job.spans += store.reader.piles(part.step.id, part.start, part.stop, ["failed", "cancelled"])
-            return events.Steered(request.action, target.job, target.selection(), request.amendment)
+            steered = events.Steered(
+                request.action, store.reader.job_state(target.id), target.selection(), request.amendment
+            )
+            if request.action == "retry":
+                steered.surroundings = linking.for_retry(store, target, steered.job)
+            return steered
 
         affected, job = await self._pump.request(event, request.id), _job_in(request.address)
         await self._server.watchers.until(lambda: not explain.recalling(self._pump.core.yard, job), RECALL_SECONDS, job)
@@ -142,6 +162,13 @@ class Desk:
     def _forgetting_before(self, time: float, store: Store) -> Outcome:
         old = [job for job in store.reader.jobs_ended_before(time) if job not in self._pump.core.yard.jobs]
         return Outcome([JobForgotten(job) for job in old], answer=len(old))
+
+
+async def _set_within(event: asyncio.Event, seconds: float | None) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 def _job_in(address: str) -> int:

@@ -1,11 +1,13 @@
 """Tasks' output, a page at a time: in task order, or in the order in which they ended."""
 
+import os
+
 from jobyard.model.items import ITEM
 from jobyard.model.views import Piece
-from jobyard.server.addresses import Target
+from jobyard.server.addresses import Part, Target, task_name
 from jobyard.server.attempts import no_such_attempt
 from jobyard.server.statuses import status
-from jobyard.store.archive import ChunkPage
+from jobyard.store.archive import ChunkPage, StoredChunk
 from jobyard.store.store import Store
 from jobyard.wire.requests import Cursor, Output, OutputPage
 
@@ -16,38 +18,45 @@ def read(store: Store, target: Target, request: Output) -> tuple[OutputPage, boo
     waits = request.follow and not standing.settled
     if request.attempt is not None and target.size == 1 and not waits:
         _require_attempt(store, target, request.attempt)
-    if request.in_order or target.size <= 1:
-        page, cursor = _in_order(store, target, request, whole_tasks=waits and target.size > 1)
+    single = target.size == 1 or not target.whole
+    if request.in_order or single:
+        page, cursor = _in_order(store, target, request, waits)
     else:
         page = store.archive.chunks_as_ended(target.id, _mark(request.cursor or (0, 0, -1)), request.streams)
         cursor = page.mark
-    steps = {part.step.id for part in target.parts}
     pieces = [
-        Piece(
-            chunk.position,
-            store.reader.values(chunk.step, chunk.position)[ITEM] if request.tags else b"",
-            chunk.stream,
-            chunk.data,
-        )
+        Piece(chunk.step << 32 | chunk.position, _tag(store, chunk) if request.tags else b"", chunk.stream, chunk.data)
         for chunk in page.chunks
-        if chunk.step in steps
+        if single or not store.reader.spec(chunk.step).spec.chore
     ]
     return OutputPage(pieces, standing, cursor if waits or page.full else None), page.full
 
 
-def _in_order(store: Store, target: Target, request: Output, whole_tasks: bool) -> tuple[ChunkPage, Cursor]:
-    """With `whole_tasks`, it goes no further than the first task that may yet have more to say."""
-    at, *mark = request.cursor or (0, target.parts[0].start, 0, -1)
-    part = target.parts[at]
-    unfinished = store.reader.first_unfinished(part.step.id) if whole_tasks else None
-    stop = part.stop if unfinished is None else unfinished
-    live = request.live and target.size == 1
+def _tag(store: Store, chunk: StoredChunk) -> bytes:
+    if store.reader.spec(chunk.step).spec.name:
+        return os.fsencode(task_name(store, chunk.step, chunk.position))
+    return store.reader.values(chunk.step, chunk.position)[ITEM]
+
+
+def _in_order(store: Store, target: Target, request: Output, waits: bool) -> tuple[ChunkPage, Cursor]:
+    """A follower gets no further than the first task that may yet have more to say, unless that is the only one."""
+    at, *mark = request.cursor or (0, 0 if target.whole else target.parts[0].start, 0, -1)
+    part = Part(store.reader.step(target.job.steps[at]), 0, 2**62) if target.whole else target.parts[0]
+    alone = target.size == 1 and part.step.replicas == 1
+    unfinished = (
+        store.reader.first_unfinished(part.step.id, part.start)
+        if waits and not (alone and len(target.parts) == 1)
+        else None
+    )
+    stop = part.stop if unfinished is None else min(unfinished, part.stop)
+    live = request.live and alone
     page = store.archive.chunks_in_order(
         target.id, part.step.id, _mark(tuple(mark)), stop, request.streams, request.attempt, live
     )
-    if not page.full and unfinished is None and at + 1 < len(target.parts):
+    following = target.job.steps[at + 1 : at + 2] if target.whole else ()
+    if not page.full and unfinished is None and any(not store.reader.spec(step).spec.chore for step in following):
         page.full = True
-        return page, (at + 1, target.parts[at + 1].start, 0, -1)
+        return page, (at + 1, 0, 0, -1)
     return page, (at, *page.mark)
 
 
@@ -59,5 +68,5 @@ def _mark(cursor: Cursor) -> tuple[int, int, int]:
 def _require_attempt(store: Store, target: Target, number: int) -> None:
     part = target.parts[0]
     [(_, standing)] = store.reader.spans(part.step.id, part.start, part.stop)
-    if not 1 <= number <= standing.history.attempts + (standing.state == "running"):
+    if not 1 <= number <= max(standing.history.issued, standing.history.attempts + (standing.state == "running")):
         raise no_such_attempt(store, target.id, part, number)

@@ -14,16 +14,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec import Raw
-
 from jobyard.core.door import Core
 from jobyard.core.events import Admit, Arrived, Disconnected, Drop, Effect, Event, Heard, Outcome, Send, Tick
 from jobyard.model.changes import Change, OutputKept, Receipt
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
-from jobyard.model.items import Rows
 from jobyard.model.orders import Allocate, Order, Run
 from jobyard.model.stored import Step, Worker
+from jobyard.server.attachments import Attacher
 from jobyard.server.disk import DISK_ERRORS, Disk
 from jobyard.store.store import Store
 from jobyard.wire.channel import Channel
@@ -54,6 +52,7 @@ class Pump:
         # Near the wall clock, so that stored times mean something after a restart, but never stepped.
         self._epoch = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         self.core = Core(disk.store.reader.snapshot(), lease, self.now())
+        self._attacher = Attacher(self.core.yard)
         self.channels: dict[str, Channel] = {}  # by worker, as of the last commit
         self._current: dict[str, Channel] = {}  # the same, as the core knows them
         self.on_absence: Callable[[Worker], None] = lambda worker: None
@@ -122,13 +121,18 @@ class Pump:
         self._require_room_for_output(changes)
         orders = [effect.order for effect, _ in effects if isinstance(effect, Send)]
         if changes or any(isinstance(order, Allocate | Run) for order in orders):
-            await self._disk(partial(_commit, changes, orders))
+            await self._disk(partial(self._commit, changes, orders))
             self.failed_at = 0
         for effect, channel in effects:
             self._release(effect, channel)
         for entry in group:
             _answer(entry)
         self.on_commit({change.job for change in changes if isinstance(change, Step)})
+
+    def _commit(self, changes: list[Change], orders: list[Order], store: Store) -> None:
+        if changes:
+            store.writer.commit(changes)
+        self._attacher.attach(store, orders)
 
     def _decide(self, entry: _Entry, work: Work) -> Outcome | None:
         if isinstance(work, Heard | Disconnected) and self._current.get(work.worker) is not entry.channel:
@@ -181,6 +185,7 @@ class Pump:
             except DISK_ERRORS:
                 await asyncio.sleep(RETRY_SECONDS)
         self.core = Core(snapshot, self.core.yard.lease, self.now())
+        self._attacher = Attacher(self.core.yard)
         # A later report must not be confirmed in place of one that was not committed.
         for channel in [entry.channel for entry in (*group, *self._inbox) if entry.channel] + [*self.channels.values()]:
             channel.abort()
@@ -217,18 +222,6 @@ def _look_up(group: list[_Entry], store: Store) -> tuple[dict[str, int], Work | 
         return receipts, work(store) if callable(work) else work
     except Refused as refusal:
         return receipts, refusal
-
-
-def _commit(changes: list[Change], orders: list[Order], store: Store) -> None:
-    """Then attach to the orders what the core does not hold."""
-    if changes:
-        store.writer.commit(changes)
-    for order in orders:
-        if isinstance(order, Allocate):
-            order.spec = Raw(store.reader.spec(order.allocation.step).encoded)
-            order.context = Raw(store.reader.context(order.allocation.job))
-        elif isinstance(order, Run) and isinstance(store.reader.spec(order.step).spec.items, Rows):
-            order.rows = [store.reader.row(order.step, position) for position in order.tasks]
 
 
 def _answer(entry: _Entry) -> None:

@@ -27,6 +27,7 @@ from jobyard.server.desk import Desk
 from jobyard.server.disk import Disk
 from jobyard.server.gate import Gate
 from jobyard.server.pump import Pump
+from jobyard.server.relay import Relay
 from jobyard.server.watchers import Watchers
 
 LOCAL_WORKER_SECONDS = 20
@@ -47,7 +48,8 @@ class Server:
         self.yard_id = reader.yard_id()
         self.pump = Pump(self.disk, lease=0)
         self.gate = Gate(home, self.pump, reader.credentials())
-        self.crew = Crew(home, self.pump, settings)
+        self.relay = Relay(self.pump, self.disk, summon_courier=lambda: self.crew.review())
+        self.crew: Crew = Crew(home, self.pump, self.relay, settings)
         self.watchers = Watchers()
         self.desk = Desk(self)
         self.ready = asyncio.Event()
@@ -158,6 +160,7 @@ class Server:
 
     def _on_commit(self, jobs: set[int]) -> None:
         self.watchers.committed(jobs)
+        self.relay.review()
         self.crew.review()
 
     def _on_reload(self) -> None:

@@ -5,6 +5,7 @@ from itertools import islice
 from jobyard.core.state import Yard
 from jobyard.model.codec import Text
 from jobyard.model.items import ITEM, Single
+from jobyard.model.stored import Job
 from jobyard.model.tasks import STATES, Standing, State, overall
 from jobyard.model.views import JobStatus, RunningTask, TaskInfo
 from jobyard.server.addresses import Part, Target, task_name
@@ -14,24 +15,30 @@ from jobyard.wire.requests import Cursor, TaskPage
 PAGE_TASKS = 2000
 PAGE_BYTES = 1 << 20
 SHOWN_RUNNING = 20
+SHOWN_STEPS = 8
 
 Running = tuple[int, int, str, str]  # step, position, host, progress
 
 
 def status(store: Store, target: Target) -> JobStatus:
-    counts = dict.fromkeys(STATES, 0)
-    for part in target.parts:
-        for state, count in _counts(store, part, target.whole).items():
-            counts[state] += count
-    notices = [step.counts for step in target.job.steps if step.notice and target.whole]
-    settled = not any(each.get("running") or each.get("waiting") for each in (counts, *notices))
-    spec, job = store.reader.spec(target.parts[0].step.id).spec, target.job.job
-    command = (
-        spec.command
-        if target.whole
-        else spec.program.show(store.reader.values(target.parts[0].step.id, target.parts[0].start))
-    )
-    array = target.whole and (len(target.parts) > 1 or not isinstance(spec.items, Single))
+    job = target.job
+    counts = dict.fromkeys(STATES, 0) | (job.counts if target.whole else _counts(store, target.parts[0]))
+    waits = counts["running"] or counts["waiting"] or (target.whole and job.active)
+    settled = not (waits and _can_go_on(store, job))
+    steps = job.steps if target.whole else range(target.parts[0].step.id, target.parts[0].step.id + 1)
+    if counts["running"] > 1:  # an allocation runs one task at a time, and the rest of its batches wait
+        queued = max(0, counts["running"] - store.reader.allocation_count(steps))
+        counts["running"] -= queued
+        counts["waiting"] += queued
+    spec = store.reader.spec(steps[0]).spec
+    command, array = spec.command, target.size != 1 or (target.whole and not isinstance(spec.items, Single))
+    if not (target.whole or array):
+        command = spec.program.show(store.reader.values(steps[0], target.parts[0].start))
+    elif target.whole and spec.name:
+        shown = (store.reader.spec(step).spec for step in steps[:SHOWN_STEPS])
+        command = Text(
+            "steps " + ", ".join(each.name for each in shown if not each.chore) + "..." * (len(steps) > SHOWN_STEPS)
+        )
     return JobStatus(
         job.id,
         target.name,
@@ -46,28 +53,36 @@ def status(store: Store, target: Target) -> JobStatus:
     )
 
 
-def _counts(store: Store, part: Part, whole: bool) -> dict[State, int]:
-    if not whole:
-        return {
-            standing.state: len(tasks) for tasks, standing in store.reader.spans(part.step.id, part.start, part.stop)
-        }
-    counts = dict(part.step.counts)
-    if counts.get("running", 0) > 1:  # an allocation runs one task at a time, and the rest of its batches wait
-        queued = max(0, counts["running"] - store.reader.allocation_count(part.step.id))
-        counts["running"] -= queued
-        counts["waiting"] = counts.get("waiting", 0) + queued
-    return counts
+def _counts(store: Store, part: Part) -> dict[State, int]:
+    if part.stop - part.start == part.step.size:
+        return part.step.counts
+    return {standing.state: len(tasks) for tasks, standing in store.reader.spans(part.step.id, part.start, part.stop)}
 
 
-def running_now(yard: Yard, target: Target) -> list[Running]:
+def _can_go_on(store: Store, job: Job) -> bool:
+    """Tasks that wait for others can, as long as anything that they may be waiting for can."""
+    seen = {job.id}
+    for each in (unvisited := [job]):
+        if each.active:
+            return True
+        for id in store.reader.upstream_jobs(each.id) if each.idle else ():
+            if id not in seen and (found := store.reader.job(id)):
+                seen.add(id)
+                unvisited.append(found[0])
+    return False
+
+
+def running_now(yard: Yard, job: int, part: Part | None) -> list[Running]:
     """Call on the event loop, which owns the core."""
-    found = []
-    for part in target.parts:
-        slots = yard.steps[part.step.id].slots.values() if part.step.id in yard.steps else ()
-        firsts = ((next(iter(slot.batches.values())).open_tasks().bounds[0], slot) for slot in slots)
-        chosen = islice(((at, slot) for at, slot in firsts if part.start <= at < part.stop), SHOWN_RUNNING)
-        found += [(part.step.id, at, slot.worker.host.name, slot.progress) for at, slot in chosen]
-    return sorted(found)
+    steps = (step for step in yard.steps_of(job) if step.slots) if job in yard.jobs else ()
+    chosen = (step for step in steps if (step.id == part.step.id if part else step.stored.role == "work"))
+    firsts = (
+        (next(iter(slot.batches.values())).open_tasks().bounds[0], slot)
+        for step in chosen
+        for slot in step.slots.values()
+    )
+    shown = islice(((at, slot) for at, slot in firsts if not part or part.start <= at < part.stop), SHOWN_RUNNING)
+    return sorted((slot.step.id, at, slot.worker.stored.host, slot.progress) for at, slot in shown)
 
 
 def named(store: Store, running: list[Running]) -> list[RunningTask]:
@@ -96,4 +111,10 @@ def _task(store: Store, step: int, position: int, standing: Standing) -> TaskInf
     item = None if single else Text.of(store.reader.values(step, position)[ITEM])
     running = standing.state == "running"
     reason = (standing.intent.note if standing.intent else "") if running else standing.history.note
-    return TaskInfo(task_name(store, step, position), item, standing.state, standing.history.attempts + running, reason)
+    return TaskInfo(
+        task_name(store, step, position),
+        item,
+        standing.state,
+        standing.history.attempts + (running and not standing.history.candidate),
+        reason,
+    )

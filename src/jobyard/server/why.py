@@ -1,238 +1,98 @@
-"""Answers `why`: what failed, grouped into problems; what waits, and for what; and what to type next."""
+"""Answers `why`: what failed, what waits and for what, and what to type next."""
 
 import shlex
-import signal
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from jobyard.core.explain import Delay
 from jobyard.model.codec import Text
-from jobyard.model.records import Record, signal_name
-from jobyard.model.units import counted, show_duration, show_size
+from jobyard.model.tasks import State
+from jobyard.model.units import counted
 from jobyard.model.views import Explanation, Finding
-from jobyard.server.addresses import NOTICE, Part, Target, task_name, whole_step
-from jobyard.server.culprits import broken_hosts
-from jobyard.server.gists import Problem, problems
+from jobyard.server.addresses import Target, task_address, whole_step
+from jobyard.server.inquiry import MOST_PROBLEMS, Inquiry
 from jobyard.server.statuses import status
-from jobyard.store.archive import FailureGroup, HostTotals, StoredAttempt
 from jobyard.store.store import Store
 
-MOST_PROBLEMS = 6  # that fit one screen, with a line for the rest
-MOST_HOSTS = 50
-GROSS = 4  # times what was used, for asking too much
-WORTH_MENTION_BYTES = 512 << 20
+SHOWN_STEPS = 3
+_ORDER: tuple[State | None, ...] = ("failed", "cancelled", "skipped", "held", "waiting", "running", None, "succeeded")
 
 
 def explain(store: Store, target: Target, delays: list[Delay], most_memory: int) -> Explanation:
     """`most_memory` is what the largest host offers."""
     standing = status(store, target)
-    findings: list[Finding] = []
-    for part in target.parts:
-        findings += _StepInquiry(store, target, part, most_memory).findings()
-    for delay in sorted(delays, key=lambda delay: (delay.reason.state == "running", -delay.count)):
-        findings.append(_delay(store, target, delay))
+    by_step = [
+        (part.step.id, finding)
+        for part in target.parts
+        for finding in Inquiry(store, target, part, most_memory).findings()
+    ]
+    findings = _across_steps(store, target, by_step) if len(target.parts) > 1 else [finding for _, finding in by_step]
+    findings += [_delay(store, target, delay) for delay in sorted(delays, key=lambda delay: -delay.count)]
     # The core counts every task that is handed out as running. Users count those that have started.
     for state in ("running", "waiting"):
         if len(same := [each for each in findings if each.state == state]) == 1 and standing.counts[state]:
             same[0].count = standing.counts[state]
     if target.whole:
-        findings += _failed_notices(store, target)
-    return Explanation(standing, sorted(findings, key=lambda finding: finding.state is None))
+        findings += _failed_chores(store, target)
+    return Explanation(standing, sorted(findings, key=lambda finding: _ORDER.index(finding.state)))
 
 
-def _address(store: Store, job: int, step: int, position: int) -> Text:
-    return Text(f"{job}.{task_name(store, step, position)}")
+def _across_steps(store: Store, target: Target, by_step: list[tuple[int, Finding]]) -> list[Finding]:
+    """What many steps have in common is said once, and what will not fit a screen is counted."""
+    alike: dict[tuple[object, ...], list[tuple[int, Finding]]] = {}
+    for step, finding in by_step:
+        alike.setdefault((finding.state, finding.cause, finding.summary), []).append((step, finding))
+    findings, shown, rest = [], Counter[object](), Counter[object]()
+    for group in sorted(alike.values(), key=lambda group: -sum(finding.count for _, finding in group)):
+        first = group[0][1]
+        first.hosts = dict(sum((Counter(finding.hosts) for _, finding in group), Counter[str]()).most_common())
+        first.count = sum(finding.count for _, finding in group)
+        first.summary = f"{_names(store, target.id, [step for step, _ in group])}: {first.summary}"
+        shown[first.state] += 1
+        if shown[first.state] <= MOST_PROBLEMS:
+            findings.append(first)
+        else:
+            rest[first.state] += first.count
+    command = Text(f"jobyard attempts {target.id}")
+    states = (state for state in _ORDER if state and rest[state])
+    return findings + [
+        Finding(state, "various", rest[state], f"{state} in other ways", next=[command]) for state in states
+    ]
 
 
-def _subject(store: Store, target: Target) -> str:
-    part = target.parts[0]
-    return str(target.id) if target.whole else shlex.quote(_address(store, target.id, part.step.id, part.start))
+def _names(store: Store, job: int, steps: Iterable[int]) -> str:
+    """As seen from this job."""
+    steps = list(steps)
+    specs = (store.reader.spec(step) for step in steps[:SHOWN_STEPS])
+    names = [each.spec.name if each.job == job else f"job {each.job}.{each.spec.name}".rstrip(".") for each in specs]
+    return ", ".join(names) + f" and {counted(len(steps) - SHOWN_STEPS, 'more step')}" * (len(steps) > SHOWN_STEPS)
 
 
 def _delay(store: Store, target: Target, delay: Delay) -> Finding:
     reason = delay.reason
-    commands = [Text(command.replace("{}", _subject(store, target))) for command in reason.next]
-    finding = Finding(reason.state, reason.cause, delay.count, reason.summary, list(reason.details), next=commands)
+    commands = [Text(command.replace("{}", shlex.quote(target.address))) for command in reason.next]
+    summary = f"{reason.summary} {_names(store, target.id, sorted(delay.upstreams))}".rstrip()
+    finding = Finding(reason.state, reason.cause, delay.count, summary, list(reason.details), next=commands)
     if reason.state == "held" and (past := store.archive.attempts_of(delay.step, delay.example)):
         finding.example, finding.last_words = (
-            _address(store, target.id, delay.step, delay.example),
+            task_address(store, target.id, delay.step, delay.example),
             past[-1].record.last_words,
         )
         finding.details += filter(None, [past[-1].record.error])
     return finding
 
 
-def _failed_notices(store: Store, target: Target) -> Iterator[Finding]:
-    for part in (whole_step(step) for step in target.job.steps if step.notice and step.counts.get("failed")):
-        if (past := store.archive.attempts_of(part.step.id, part.stop - 1)) and past[-1].cause != "ok":
-            command = Text(f"jobyard logs {target.id}.{NOTICE} --stderr")
-            yield Finding(
-                None, "notify", 1, "the --notify line failed", last_words=past[-1].record.last_words, next=[command]
+def _failed_chores(store: Store, target: Target) -> Iterator[Finding]:
+    for step in (step for step in target.steps if step.role != "work" and step.counts.get("failed")):
+        part, name = whole_step(step), store.reader.spec(step.id).spec.name
+        groups = store.archive.failures(step.id, part.stop - 1 if step.role == "notice" else 0, part.stop)
+        for group in groups[:1]:
+            words = store.archive.attempts_of(step.id, group.first)[-1].record.last_words
+            summary = (
+                "the --notify line failed"
+                if name == "notify"
+                else "files that were no longer needed could not be deleted"
             )
-
-
-class _StepInquiry:
-    def __init__(self, store: Store, target: Target, part: Part, most_memory: int) -> None:
-        self._store = store
-        self._job = target.id
-        self._subject = _subject(store, target)
-        self._part = part
-        self._step = part.step
-        self._most_memory = most_memory
-        self._totals: dict[str, HostTotals] = store.archive.host_totals(part.step.id)
-
-    def findings(self) -> Iterator[Finding]:
-        yield from self._failures()
-        yield from self._cancellations()
-        yield from self._over_asking()
-
-    def _failures(self) -> Iterator[Finding]:
-        part, whole = self._part, whole_step(self._step)
-        groups = self._store.archive.failures(part.step.id, part.start, part.stop)
-        evidence = groups if part == whole else self._store.archive.failures(part.step.id, whole.start, whole.stop)
-        broken = broken_hosts(self._store, self._step, self._totals, evidence)
-        named, findings = sorted(broken)[:MOST_PROBLEMS], []
-        excused = {_kind(group) for host in named for group in broken[host]}
-        for host in named:
-            if own := [group for group in groups if group.host == host and _kind(group) in excused]:
-                findings.append(self._broken_host(host, own))
-            elif part == whole:
-                findings.append(self._overcome_host(host))
-        room = max(MOST_PROBLEMS - len(findings), 2)
-        found = problems((group for group in groups if _kind(group) not in excused), room)
-        shown = found[:room]
-        findings += [self._failure(problem) for problem in shown]
-        findings.sort(key=lambda finding: -finding.count)
-        if not any(self._command("retry") in finding.next for finding in findings):
-            self._suggest_retry(findings)
-        yield from findings
-        if rest := found[len(shown) :]:
-            count, summary = sum(problem.count for problem in rest), f"failed in {counted(len(rest), 'other way')}"
-            yield Finding("failed", "various", count, summary, blame="job", next=[self._command("attempts")])
-
-    def _suggest_retry(self, findings: list[Finding]) -> None:
-        """Once, after the last of the problems that the user has to mend."""
-        for finding in [each for each in findings if each.cause not in ("memory", "time", "host")][-1:]:
-            finding.next.append(self._command("retry"))
-
-    def _command(self, verb: str, options: str = "") -> Text:
-        return Text(f"jobyard {verb} {self._subject} {options}".rstrip())
-
-    def _overcome_host(self, host: str) -> Finding:
-        streak = self._step.suspects[host].streak
-        summary = f"{host} failed {counted(streak, 'task')} in a row that other hosts can run"
-        return Finding(None, "host", streak, summary, blame="host", next=[_drain(host)])
-
-    def _broken_host(self, host: str, groups: list[FailureGroup]) -> Finding:
-        finding = self._failure(problems(groups, room=1)[0])
-        finding.count = sum(group.count for group in groups)
-        finding.summary = f"failed on {host} alone, while other hosts succeed: {finding.summary}"
-        finding.blame, finding.hosts = "host", {host: finding.count}
-        finding.next = [_drain(host), self._command("retry")]
-        return finding
-
-    def _failure(self, problem: Problem) -> Finding:
-        position = problem.example
-        example = _address(self._store, self._job, self._step.id, position)
-        attempt = self._store.archive.attempts_of(self._step.id, position)[-1]
-        [(_, standing)] = self._store.reader.spans(self._step.id, position, position + 1)
-        record, hosts = attempt.record, dict(problem.hosts.most_common(MOST_HOSTS))
-        summary = _summary(problem, record)
-        details = [detail for detail in (standing.history.note, record.error) if detail and detail not in summary]
-        commands = [Text(f"jobyard replay {shlex.quote(example)}")]
-        if options := self._higher_limit(attempt):
-            commands = [self._command("retry", options)]
-        elif problem.cause == "memory":
-            details.append("No host offers more memory than it had.")
-        elif problem.cause == "lost":
-            commands = [self._command("retry")]  # and no replay, since it may be what brings hosts down
-        return Finding(
-            "failed",
-            problem.cause,
-            problem.count,
-            summary,
-            details,
-            attempt.blame,
-            example,
-            record.last_words,
-            hosts,
-            commands,
-        )
-
-    def _higher_limit(self, attempt: StoredAttempt) -> str:
-        """The option with which a retry might fare better, if there is one."""
-        record, limits = attempt.record, self._store.archive.circumstances(attempt.report).limits
-        if attempt.cause == "time":
-            seconds = limits.time or record.wall
-            return f"--time {show_duration(2 * seconds)}..{show_duration(8 * seconds)}"
-        if attempt.cause == "memory":
-            had, most = limits.mem or record.peak, self._most_memory >> 20
-            first, last = (min(times * _above(max(had, record.peak)) >> 20, most) << 20 for times in (1, 4))
-            if first > had:
-                return f"--mem {_exact_size(first)}" + f"..{_exact_size(last)}" * (last > first)
-        return ""
-
-    def _cancellations(self) -> Iterator[Finding]:
-        part, notes = self._part, Counter[str]()
-        if part.step.counts.get("cancelled"):
-            for span in self._store.reader.piles(part.step.id, part.start, part.stop, ["cancelled"]):
-                notes[span.standing.history.note] += len(span.tasks)
-        for note, count in notes.most_common():
-            summary = f"cancelled: {note}" if note else "cancelled by the user"
-            yield Finding("cancelled", "cancelled", count, summary, next=[self._command("retry")])
-
-    def _over_asking(self) -> Iterator[Finding]:
-        policy, totals = self._step.policy, self._totals.values()
-        if not any(each.successes for each in totals):
-            return
-        peak, longest = max(each.peak_memory for each in totals), max(each.longest for each in totals)
-        if policy.mem and policy.mem.first >= max(GROSS * peak, WORTH_MENTION_BYTES):
-            summary = f"asked {show_size(policy.mem.first)}, peak {show_size(peak)}"
-            advice = f"More tasks would fit at once with --mem {show_size(_above(peak))}..{show_size(policy.mem.last)}."
-            yield Finding(None, "over-asking", 0, summary, [advice])
-        if policy.time and policy.time.first >= max(100 * longest, 3600):
             yield Finding(
-                None, "over-asking", 0, f"asked {show_duration(policy.time.first)}, longest {show_duration(longest)}"
+                None, name, 1, summary, last_words=words, next=[Text(f"jobyard logs {target.id}.{name} --stderr")]
             )
-
-
-def _kind(group: FailureGroup) -> tuple[object, ...]:
-    return group.host, group.cause, group.status, group.gist
-
-
-def _drain(host: str) -> Text:
-    return Text(f"jobyard host drain {host}")
-
-
-def _summary(problem: Problem, example: Record) -> str:
-    match problem.cause:
-        case "memory":
-            return f"out of memory: {example.error} (peak {show_size(example.peak)})"
-        case "time":
-            return f"out of time: {example.error}"
-        case "start":
-            return f"could not start: {example.error if problem.count == 1 else problem.gist}"
-        case "exit" | "signal":
-            ending = _ending(problem.status)
-            return f"{ending}: {problem.gist}" if problem.gist and problem.count > 1 else ending
-        case "lost":
-            return f"lost: {example.error}"
-    return f"{problem.cause} too often"
-
-
-def _ending(status: int) -> str:
-    if status < 0:
-        return f"killed by {signal_name(-status)}"
-    if 128 < status <= 128 + signal.SIGSYS:
-        return f"exit code {status} (a shell's word for {signal_name(status - 128)})"
-    return f"exit code {status}"
-
-
-def _above(size: float) -> int:
-    """The next power of two that leaves some room."""
-    return 1 << max(int(size * 1.25).bit_length(), 25)
-
-
-def _exact_size(size: int) -> str:
-    """Of whole megabytes. Rounded up for show, it could be more than the host has."""
-    return f"{size >> 20}M" if size % (1 << 30) else f"{size >> 30}G"

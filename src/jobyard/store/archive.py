@@ -21,6 +21,7 @@ class StoredAttempt(Struct):
     host: str
     cause: Cause
     blame: Blame
+    outcome: str
     report: int
     record: Record
     stdout_bytes: int
@@ -64,12 +65,22 @@ class Archive:
         """`after` is a position and an attempt's number."""
         rows = self._database.run("attempts", step=step, position=after[0], number=after[1], stop=stop, rows=limit)
         return [
-            StoredAttempt(number, host, cause, blame, report, decode(record, Record), int(stdout), int(stderr))
-            for _, number, host, cause, blame, report, record, stdout, stderr in rows
+            StoredAttempt(number, host, cause, blame, outcome, report, decode(record, Record), int(stdout), int(stderr))
+            for number, host, cause, blame, outcome, report, record, stdout, stderr in rows
         ]
 
     def attempts_of(self, step: int, position: int) -> list[StoredAttempt]:
-        return self.attempts(step, (position, 0), position + 1, limit=-1)
+        """Replicas that lost come first, so that the last is the one that matters."""
+        return sorted(
+            self.attempts(step, (position, 0), position + 1, limit=-1), key=lambda each: each.outcome != "spare"
+        )
+
+    def record(self, step: int, position: int, number: int) -> Record:
+        return decode(self._database.value("record", step, position, number), Record)
+
+    def successes(self, step: int, start: int, stop: int) -> list[tuple[Cause, str, int, int]]:
+        """By cause and by why the cache missed: their count, and the first position. The most first."""
+        return self._database.run("successes", step=step, start=start, stop=stop).fetchall()
 
     def circumstances(self, report: int) -> Circumstances:
         return decode(self._database.value("circumstances", report), Circumstances)

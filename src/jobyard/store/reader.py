@@ -1,7 +1,8 @@
 """Reads how things stand: jobs, their specs and items, and the core's snapshot."""
 
+import os
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
 from functools import lru_cache
 
@@ -11,8 +12,8 @@ from jobyard.model.codec import Text, decode, encode
 from jobyard.model.items import Row, Rows
 from jobyard.model.orders import Allocation
 from jobyard.model.ranges import Ranges
-from jobyard.model.spec import StepSpec
-from jobyard.model.stored import Counters, Host, Job, JobState, Snapshot, Span, Step, Worker
+from jobyard.model.spec import Context, StepSpec
+from jobyard.model.stored import Copy, Counters, Host, Job, JobState, Link, Snapshot, Span, Step, Worker
 from jobyard.model.tasks import Standing, State
 from jobyard.store.database import Database
 
@@ -29,10 +30,12 @@ class Reader:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.spec = lru_cache(maxsize=64)(self._spec)
+        self.directory = lru_cache(maxsize=64)(self._directory)
         self._pages: dict[int, tuple[int, list[Row]]] = {}  # the last one used by each of the last few steps
 
     def drop_caches(self) -> None:
         self.spec.cache_clear()
+        self.directory.cache_clear()
         self._pages.clear()
 
     def yard_id(self) -> str:
@@ -41,7 +44,7 @@ class Reader:
     def snapshot(self) -> Snapshot:
         database = self._database
         [(_, counters)] = database.run("yard")
-        jobs = [self.job_state(id) for id in database.column("unfinished_jobs")]
+        jobs = [self.job_state(id) for id in sorted(database.column("unfinished_jobs"))]
         for job in jobs:
             for step in job.steps:
                 job.spans += _merged(step.id, database.run("unfinished_spans", step.id))
@@ -51,6 +54,7 @@ class Reader:
             [decode(host, Host) for host in database.column("hosts")],
             [decode(worker, Worker) for worker in database.column("workers")],
             [decode(allocation, Allocation) for allocation in database.column("allocations")],
+            [decode(copy, Copy) for copy in database.column("copies")],
         )
 
     def receipt(self, id: str) -> int | None:
@@ -73,12 +77,33 @@ class Reader:
     def jobs_ended_before(self, time: float) -> list[int]:
         return self._database.column("jobs_ended_before", time)
 
-    def job_name(self, id: int) -> Text | None:
-        return next((Text.of(name) for _, name in self._database.run("job", id).fetchall()), None)
+    def job(self, id: int) -> tuple[Job, Text] | None:
+        """With its name."""
+        return next(((decode(job, Job), Text.of(name)) for job, name in self._database.run("job", id).fetchall()), None)
 
     def job_state(self, id: int) -> JobState:
         job = decode(self._database.value("job", id), Job)
-        return JobState(job, [decode(self._database.value("step", step), Step) for step in job.steps], [])
+        return JobState(job, [self.step(step) for step in job.steps], [], self.links(id))
+
+    def step(self, id: int) -> Step:
+        return decode(self._database.value("step", id), Step)
+
+    def step_named(self, job: int, name: str) -> Step | None:
+        id = self._database.value("step_named", job, os.fsencode(name))
+        return None if id is None else self.step(id)
+
+    def links(self, job: int) -> list[Link]:
+        return [decode(link, Link) for link in self._database.column("links", job)]
+
+    def upstream_jobs(self, job: int) -> list[int]:
+        return [id for (id,) in self._database.run("upstream_jobs", job=job)]
+
+    def dependent_jobs(self, job: int) -> list[int]:
+        return self._database.column("dependent_jobs", job)
+
+    def pages(self, upload: str, ordinal: int, start: int = 0) -> Generator[tuple[int, bytes], None, None]:
+        with closing(self._database.run("pages", upload, ordinal, start)) as rows:
+            yield from rows
 
     def context(self, job: int) -> bytes:
         return bytes(self._database.value("context", job))
@@ -86,11 +111,11 @@ class Reader:
     def has_step(self, step: int) -> bool:
         return self._database.value("step", step) is not None
 
-    def allocation_count(self, step: int) -> int:
-        return int(self._database.value("allocation_count", step))
+    def allocation_count(self, steps: range) -> int:
+        return int(self._database.value("allocation_count", steps.start, steps.stop))
 
-    def first_unfinished(self, step: int) -> int | None:
-        position: int | None = self._database.value("first_unfinished", step)
+    def first_unfinished(self, step: int, start: int) -> int | None:
+        position: int | None = self._database.value("first_unfinished", step, start)
         return position
 
     def spans(
@@ -136,6 +161,9 @@ class Reader:
 
     def _spans(self, step: int, start: int, stop: int, states: Collection[State]) -> sqlite3.Cursor:
         return self._database.run("spans", step=step, start=start, stop=stop, states=" ".join(states) or None)
+
+    def _directory(self, job: int) -> bytes:
+        return decode(self.context(job), Context).cwd
 
     def _spec(self, step: int) -> StoredSpec:
         [(job, upload, ordinal, encoded)] = self._database.run("spec", step)

@@ -1,7 +1,9 @@
 """The store's parts, opened together."""
 
 from jobyard.store.archive import Archive
+from jobyard.store.cache import Cache
 from jobyard.store.database import Database
+from jobyard.store.ledger import Ledger
 from jobyard.store.packs import Packs
 from jobyard.store.reader import Reader
 from jobyard.store.writer import Writer
@@ -15,7 +17,10 @@ class Store:
         packs = Packs(packs_folder)
         self.reader = Reader(self._database)
         self.archive = Archive(self._database, packs)
-        self.writer = Writer(self._database, packs, self.reader)
+        self.cache = Cache(self._database, self.reader)
+        self.writer = Writer(
+            self._database, packs, self.reader, Ledger(self._database, packs, self.reader, self.archive, self.cache)
+        )
 
     def close(self) -> None:
         self._database.close()

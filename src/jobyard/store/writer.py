@@ -11,23 +11,24 @@ from jobyard.model import changes
 from jobyard.model.changes import Change
 from jobyard.model.codec import encode
 from jobyard.model.orders import Allocation
-from jobyard.model.records import Chunk
-from jobyard.model.stored import Counters, Host, Job, Span, Step, Worker
+from jobyard.model.stored import Copy, Counters, Host, Job, Link, Span, Step, Worker
 from jobyard.store.database import Database
-from jobyard.store.packs import INLINE_LIMIT, Packs
+from jobyard.store.ledger import Ledger
+from jobyard.store.packs import Packs
 from jobyard.store.reader import Reader
 from jobyard.store.spans import paint, runs_of
 
 RECEIPT_SECONDS = 7 * 86400
 PURGE_ROWS = 5000  # per slice, so that forgetting a large job holds up nothing else for long
-_ROW_WEIGHTS = {"attempts": 1, "reports": 1, "spans": 1, "chunks": 10, "pages": 250}
+_ROW_WEIGHTS = {"attempts": 1, "reports": 1, "spans": 1, "precedents": 1, "temps": 1, "chunks": 10, "pages": 250}
 
 
 class Writer:
-    def __init__(self, database: Database, packs: Packs, reader: Reader) -> None:
+    def __init__(self, database: Database, packs: Packs, reader: Reader, ledger: Ledger) -> None:
         self._database = database
         self._packs = packs
         self._reader = reader
+        self._ledger = ledger
         self._afterwards: list[Callable[[], None]] = []
 
     def commit(self, batch: list[Change]) -> None:
@@ -41,6 +42,7 @@ class Writer:
                 self._packs.sync()
         except BaseException:
             self._packs.take_back()
+            self._ledger.cache.drop_caches()
             self._reader.drop_caches()
             raise
         for action in self._afterwards:
@@ -70,13 +72,13 @@ class Writer:
             case Span():
                 pass  # painted together, at the end
             case changes.Accounted():
-                self._account(change)
+                self._ledger.account(change)
             case Step():
                 run("save_step", change.id, encode(change))
             case Counters():
                 run("save_counters", encode(change))
             case changes.OutputKept(step, number, chunks):
-                self._keep(step, number, chunks)
+                self._ledger.keep(step, number, chunks)
             case Allocation():
                 run("add_allocation", change.id, change.step, encode(change))
             case changes.AllocationRemoved(id):
@@ -94,6 +96,16 @@ class Writer:
             case changes.UploadAbandoned(upload):
                 run("drop_open_upload", upload)
                 run("close_upload", upload)
+            case changes.Concluded():
+                self._ledger.conclude(change)
+            case changes.Upheld(step, tasks, number):
+                run_many("uphold_attempts", runs_of(step, tasks, number=number))
+            case Link():
+                run("add_link", change.upstream_job, encode(change), change.step)
+            case Copy():
+                run("save_copy", change.batch, encode(change))
+            case changes.CopyRemoved(batch):
+                run("remove_copy", batch)
             case Host():
                 run("save_host", change.name, encode(change))
             case changes.HostRemoved(name):
@@ -109,7 +121,7 @@ class Writer:
             case changes.CredentialRevoked(name):
                 run("remove_credential", name)
             case changes.AccountedLate():
-                self._account_late(change)
+                self._ledger.account_late(change)
             case changes.Found(step, tasks, number):
                 run_many("drop_lost_attempts", runs_of(step, tasks, number=number))
             case changes.Reopened(step, tasks):
@@ -120,9 +132,17 @@ class Writer:
                 self._drop_chunks("drop_checkpoints", step, runs_of(step, tasks, keep=keep))
             case changes.TasksForgotten(step, tasks):
                 run_many("drop_attempts", runs_of(step, tasks))
+                run_many("drop_precedents", runs_of(step, tasks))
                 self._drop_chunks("drop_chunks", step, runs_of(step, tasks))
             case changes.JobForgotten(job):
-                for query in ("trash_steps", "drop_steps", "drop_specs", "drop_unshared_context", "drop_job"):
+                for query in (
+                    "drop_links",
+                    "trash_steps",
+                    "drop_steps",
+                    "drop_specs",
+                    "drop_unshared_context",
+                    "drop_job",
+                ):
                     run(query, job=job)
                 self._reader.drop_caches()
             case _:
@@ -134,58 +154,8 @@ class Writer:
         run("add_context", digest, context)
         run("add_job", job.id, os.fsencode(change.spec.name), digest, encode(job))
         for ordinal, (step, spec) in enumerate(zip(job.steps, change.spec.steps, strict=True)):
-            run("add_spec", step, job.id, ordinal, change.upload, encode(spec))
+            run("add_spec", step, job.id, ordinal, os.fsencode(spec.name), change.upload, encode(spec))
         run("close_upload", change.upload)
-
-    def _account(self, change: changes.Accounted) -> None:
-        records, judgements, number, host = change.records, change.judgements, change.number, change.host
-        job, step = change.circumstances.allocation.job, change.circumstances.allocation.step
-        successes = sum([judgement.cause == "ok" for judgement in judgements.values()])
-        peak, longest = max([record.peak for record in records]), max([record.wall for record in records])
-        report = self._database.run(
-            "add_report", step, host, successes, peak, longest, encode(change.circumstances)
-        ).lastrowid
-        rows = []
-        for record in records:
-            judged = judgements[record.position]
-            verdict = (judged.cause, judged.blame, judged.outcome)
-            status = -record.signal if record.signal else record.exit_code or 0
-            rows.append(
-                (job, step, record.position, number, report, host, *verdict, status, record.gist, encode(record))
-            )
-        self._database.run_many("add_attempt", rows)
-
-    def _account_late(self, change: changes.AccountedLate) -> None:
-        report = change.report
-        positions = [record.position for record in report.records] + [chunk.position for chunk in report.chunks]
-        lost = set(
-            self._database.column(
-                "lost_on_host", report.step, min(positions), max(positions), report.number, change.host
-            )
-        )
-        if lost and self._reader.has_step(report.step):
-            late = [record for record in report.records if record.position in lost]
-            self._database.run_many(
-                "fill_in_attempt", [(encode(each), report.step, each.position, report.number) for each in late]
-            )
-            self._keep(
-                report.step,
-                report.number,
-                [c for c in report.chunks if c.position in lost and c.stream != "checkpoint"],
-            )
-
-    def _keep(self, step: int, number: int, chunks: list[Chunk]) -> None:
-        rows = []
-        for chunk in chunks:
-            data: bytes | None = chunk.data
-            offset = None
-            if len(chunk.data) > INLINE_LIMIT:
-                if self._database.value("has_chunk", step, chunk.position, number, chunk.serial):
-                    continue  # sent again; a second copy in the pack would have no row by which to erase it
-                pack = self._packs.path(self._reader.spec(step).job, step, chunk.position, number, chunk.stream)
-                data, offset = None, self._packs.append(pack, chunk.data)
-            rows.append((step, chunk.position, number, chunk.serial, chunk.stream, len(chunk.data), offset, data))
-        self._database.run_many("add_chunk", rows)
 
     def _drop_chunks(self, query: str, step: int, runs: Iterable[dict[str, object]]) -> None:
         for run in runs:

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from jobyard.model.codec import Text
+from jobyard.model.files import Recipe
+from jobyard.model.items import Items
 from jobyard.model.records import Stream
 from jobyard.model.spec import Amendment, JobSpec, Page, Policy
 from jobyard.model.tasks import State
@@ -139,6 +141,26 @@ class Recollect(Request):
 
     address: Text
     attempt: int | None
+
+
+class Precedents(Request):
+    recipes: list[Recipe]
+
+
+class Inherit(Request):
+    """Of a step, for another to inherit: with the pages from this position on, a few at a time."""
+
+    address: Text
+    start: int = 0
+
+
+class ItemPage(Struct):
+    items: Items
+    pages: list[Page]
+
+
+class Parents(Request):
+    address: Text
 
 
 class Hosts(Request):

@@ -1,19 +1,22 @@
 """What a worker knows and must remember: its allocations, its unconfirmed reports and its lease. No I/O."""
 
 import math
+from collections import deque
 from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from jobyard.model import orders
-from jobyard.model.orders import Allocate, Fetch, Fetched, Hello, Holding, Lease, Order, Recall, Report, Run
+from jobyard.model.errands import Ask, Read, Reply, Write
+from jobyard.model.orders import Allocate, Hello, Holding, Lease, Order, Recall, Report, Run
 from jobyard.model.ranges import everything
 from jobyard.model.records import Record
 from jobyard.wire.frames import frame
 from jobyard.worker.outbox import Outbox
 
 PINGS_PER_LEASE = 6
+BLOCKS_IN_FLIGHT = 8  # of staged files, so that heartbeats never queue behind much
 
 
 class Ports(Protocol):
@@ -25,7 +28,7 @@ class Ports(Protocol):
     def open_launcher(self, allocation: int) -> None:
         """Raises OSError if there is none to be had."""
 
-    def to_launcher(self, allocation: int, message: Allocate | Run | Recall | Lease | Fetched) -> None: ...
+    def to_launcher(self, allocation: int, message: Allocate | Run | Recall | Lease | Reply) -> None: ...
 
     def close_launcher(self, allocation: int) -> None:
         """It is idle, and free for another allocation."""
@@ -41,7 +44,6 @@ class _Held(Struct):
     has_launcher: bool = False
     released: bool = False
     progress: str = ""
-    fetching: Fetch | None = None
 
 
 class Agent:
@@ -50,6 +52,8 @@ class Agent:
         self.outbox = outbox
         self._held: dict[int, _Held] = {}
         self._newest_allocation = 0
+        self._asked: dict[tuple[int, int], Ask] = {}  # by batch and serial
+        self._to_ask: deque[Ask] = deque()
         self.leaving = False
         self.welcomed = False
         self._greeted_at = 0.0
@@ -86,6 +90,8 @@ class Agent:
     def disconnected(self) -> None:
         self.welcomed = False
         self.outbox.rewind()
+        self._to_ask.extendleft(reversed(self._asked.values()))
+        self._asked.clear()
 
     def tick(self, now: float) -> None:
         if self.deadline is None or self._lease is None or now < self.deadline:
@@ -122,35 +128,33 @@ class Agent:
                 self._tidy(allocation)
             case Recall(allocation, batch) if allocation in self._held and batch in self._held[allocation].running:
                 self._ports.to_launcher(allocation, order)
-            case Fetched(fetch) if fetch.allocation in self._held and self._held[fetch.allocation].fetching == fetch:
-                self._held[fetch.allocation].fetching = None
-                self._ports.to_launcher(fetch.allocation, order)
+            case Reply(allocation, batch, serial) if self._asked.pop((batch, serial), None):
+                self._ports.to_launcher(allocation, order)
+                self._flush()
             case orders.Pong(sent):
                 self._renew(sent)
             case orders.Welcome(lease):
                 self.welcomed, self._lease, self._pinged_at = True, lease, self._greeted_at
                 self._renew(self._greeted_at)
-                for fetch in [held.fetching for held in self._held.values() if held.fetching]:
-                    self._send(fetch)
                 if self.leaving:
                     self._send(orders.Leaving())
                 self._flush()
             case orders.Leave():
                 self._ports.leave()
 
-    def on_launcher_message(self, allocation: int, message: Report | Fetch) -> None:
+    def on_launcher_message(self, allocation: int, message: Report | Ask) -> None:
         held = self._held[allocation]
-        if isinstance(message, Fetch):
-            held.fetching = message
-            if self.welcomed:
-                self._send(message)
+        if isinstance(message, Ask):
+            self._to_ask.insert(len(self._to_ask) if _is_block(message) else 0, message)
+            self._flush()
             return
         if message.records or message.progress is not None:
             held.progress = message.progress or ""
         self.outbox.put(message)
         if message.last:
             del held.running[message.batch]
-            held.fetching = held.fetching if held.fetching and held.fetching.batch != message.batch else None
+            self._asked = {key: ask for key, ask in self._asked.items() if ask.batch != message.batch}
+            self._to_ask = deque(ask for ask in self._to_ask if ask.batch != message.batch)
             self._tidy(allocation)
         self._flush()
 
@@ -211,6 +215,16 @@ class Agent:
         if self.welcomed:
             for framed in self.outbox.sendable():
                 self._ports.to_server(framed)
+            while self._to_ask and not (
+                _is_block(self._to_ask[0]) and sum(map(_is_block, self._asked.values())) >= BLOCKS_IN_FLIGHT
+            ):
+                ask = self._to_ask.popleft()
+                self._asked[ask.batch, ask.serial] = ask
+                self._send(ask)
 
     def _send(self, message: orders.WorkerMessage) -> None:
         self._ports.to_server(frame(message))
+
+
+def _is_block(ask: Ask) -> bool:
+    return isinstance(ask.request, Read | Write)

@@ -16,11 +16,13 @@ from time import monotonic
 from msgspec import Struct
 
 from jobyard.launch import libc, scratch, tree
-from jobyard.launch.runner import Assignment, Runner, Terms, own_variables
+from jobyard.launch.assignment import Assignment, Terms, own_variables
+from jobyard.launch.runner import Deferred, Runner
 from jobyard.launch.watch import Events
 from jobyard.model.codec import decode, decode_any, encode
-from jobyard.model.items import Row, Single
-from jobyard.model.orders import Allocate, Fetch, Fetched, Lease, Post, Recall, Release, Report, Run
+from jobyard.model.errands import Ask, Reply, Request
+from jobyard.model.items import Row
+from jobyard.model.orders import Allocate, Lease, Post, Recall, Release, Report, Run
 from jobyard.model.process import ProcessId
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Cause, Chunk
@@ -33,7 +35,7 @@ CHANNEL = 3
 REPORT_SECONDS = 0.1  # that a record waits, at most, for others to travel with
 REPORT_BYTES = 1 << 19
 
-_Message = Post | Allocate | Run | Recall | Release | Lease | Fetched
+_Message = Post | Allocate | Run | Recall | Release | Lease | Reply
 
 
 class _WorkerGone(BaseException):
@@ -67,7 +69,8 @@ class Launcher:
         self.stop: Cause | None = None
         self._position = -1
         self._told: tuple[int, str] = (0, "")
-        self._fetched: Fetched | None = None
+        self._asked = 0
+        self._replies: dict[int, Reply] = {}
 
     def serve(self) -> None:
         try:
@@ -83,13 +86,22 @@ class Launcher:
         assert self._allocation
         (runner, spec), order = self._allocation, batch.order
         self._batch, self._report = batch, _blank_report(order)
-        runner.begin(Terms(order.number, order.limits, order.resumed, order.checkpoint > 0))
+        self._replies.clear()
+        runner.begin(_terms(order))
         while batch.unstarted and self.may_run():
             self._position, row = batch.unstarted.popleft()
             self.stop = None
-            record = runner.run(self._position, spec.items.values(self._position, row))
+            position = self._position
+            try:
+                if position in order.twins:
+                    raise Deferred
+                record = runner.run(position, spec.items.values(position, row))
+            except Deferred:
+                self._report.deferred[position] = order.twins.get(position)
+                continue
+            finally:
+                self._position = -1
             self._report.records.append(record)
-            self._position = -1
             self._streak = self._streak + 1 if record.trouble or record.exit_code != 0 else 0
             if record.trouble == "host" or 0 < order.tolerance <= self._streak:
                 batch.deadline = 0
@@ -147,18 +159,21 @@ class Launcher:
             self._report.progress = progress
             self._send_report()
 
-    def fetch(self, after: int) -> Chunk | None:
-        wanted = Fetch(self._report.allocation, self._report.batch, after)
-        self._send(wanted)
-        while not (self.stop or (self._fetched and self._fetched.fetch == wanted)):
+    def ask(self, request: Request) -> int:
+        self._asked += 1
+        self._send(Ask(self._report.allocation, self._report.batch, self._asked, self._position, request))
+        return self._asked
+
+    def reply(self, serial: int) -> Reply | None:
+        while not (self.stop or serial in self._replies):
             self._await_orders()
-        fetched, self._fetched = self._fetched, None
-        return None if self.stop or not fetched else fetched.chunk
+        return None if self.stop else self._replies.pop(serial)
 
     # The channel.
 
     def _await_orders(self) -> None:
-        due = min([batch.deadline for batch in self._queue], default=math.inf) - monotonic()
+        waiting = [batch for batch in (self._batch, *self._queue) if batch and batch.unstarted]
+        due = min([self._report_due, *(batch.deadline for batch in waiting)]) - monotonic()
         select.select([CHANNEL], [], [], None if due == math.inf else max(due, 0))
         self._receive()
         if self._batch or not self.may_run():
@@ -197,8 +212,8 @@ class Launcher:
                 if self._allocation:
                     self._allocation[0].close()
                 self._allocation = None
-            case Fetched():
-                self._fetched = message
+            case Reply():
+                self._replies[message.serial] = message
             case Post():
                 if message.folder != self._post.folder:
                     self._events.scratch = scratch.Scratch(message.folder)
@@ -211,8 +226,12 @@ class Launcher:
         )
         variables |= {name.encode(): value.encode() for name, value in order.variables.items()}
         variables |= {b"JOBYARD_QUEUE": order.queue.encode(), MARK: os.environb[MARK]}
-        live = spec.items.count == 1 or isinstance(spec.items, Single)
-        assignment = Assignment(spec.program, decode(order.context, Context), variables, live, self._post.prolog)
+        post, context = self._post, decode(order.context, Context)
+        assignment = Assignment(
+            spec.program, context, allocation.job, allocation.step, post.host, variables, spec.items.count == 1
+        )
+        assignment.offer, assignment.prolog, assignment.store_bytes = post.offer, post.prolog, post.store_bytes
+        assignment.publishing = order.publishing
         return Runner(self._events, assignment), spec
 
     def _give_back(self, batch: _Batch, tasks: Ranges) -> None:
@@ -239,7 +258,7 @@ class Launcher:
             report.conditions = conditions()
         self._send(report)
 
-    def _send(self, message: Report | Fetch) -> None:
+    def _send(self, message: Report | Ask) -> None:
         """Waits for the worker, which never waits for the server. If the worker is frozen, the lease still holds."""
         data = memoryview(frame(message))
         while data:
@@ -251,6 +270,12 @@ class Launcher:
                 select.select([], [CHANNEL], [], 0.02)
             except ConnectionError:
                 raise _WorkerGone from None
+
+
+def _terms(order: Run) -> Terms:
+    terms = Terms(order.number, order.limits, order.resumed, order.checkpoint > 0, order.rebuild, order.tentative)
+    terms.produced_on, terms.produced, terms.precedents = order.produced_on, order.produced, order.precedents
+    return terms
 
 
 def _blank_report(order: Run) -> Report:

@@ -9,9 +9,12 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
+from msgspec.structs import replace
+
 from jobyard.launch import scratch, tree
 from jobyard.model.codec import decode_any
-from jobyard.model.orders import Fetch, Post, Release, Report
+from jobyard.model.errands import Ask
+from jobyard.model.orders import Post, Release, Report
 from jobyard.wire.channel import Channel
 from jobyard.wire.frames import frame
 from jobyard.worker import sweep
@@ -40,7 +43,7 @@ class Launchers:
         worker: str,
         root: bytes,
         post: Post,
-        on_message: Callable[[int, Report | Fetch], None],
+        on_message: Callable[[int, Report | Ask], None],
         on_death: Callable[[int], None],
     ) -> None:
         self._worker = worker
@@ -59,7 +62,7 @@ class Launchers:
     def open(self, allocation: int) -> None:
         launcher = self._busy[allocation] = self._spare.pop() if self._spare else self._start()
         launcher.allocation = allocation
-        launcher.send(Post(self.post.host, self.post.prolog, launcher.folder))
+        launcher.send(replace(self.post, folder=launcher.folder))
 
     def send(self, allocation: int, message: object) -> None:
         self._busy[allocation].send(message)
@@ -134,7 +137,7 @@ class Launchers:
 
     def _on_frame(self, launcher: _Launcher, body: bytearray) -> None:
         assert launcher.allocation is not None
-        self._on_message(launcher.allocation, decode_any(body, Report | Fetch))
+        self._on_message(launcher.allocation, decode_any(body, Report | Ask))
 
     def _sweep_orphans(self) -> bool:
         """The children of a dead launcher fall to the worker. True while any is left."""

@@ -9,8 +9,9 @@ from contextlib import suppress
 from jobyard.home.paths import Home
 from jobyard.home.settings import read_settings
 from jobyard.model.codec import decode_any
+from jobyard.model.errands import Ask, Errand
 from jobyard.model.errors import Refused
-from jobyard.model.orders import Fetch, GpusBusy, Hello, Order, Post, Report, WorkerKind
+from jobyard.model.orders import GpusBusy, Hello, Order, Post, Report, WorkerKind
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import WorkerSettings
 from jobyard.wire.channel import Channel
@@ -18,6 +19,7 @@ from jobyard.wire.greeting import Greeted, Refusal
 from jobyard.wire.tls import Invitation
 from jobyard.worker import gpus, survey, sweep
 from jobyard.worker.agent import Agent
+from jobyard.worker.courier import Courier
 from jobyard.worker.dial import dial
 from jobyard.worker.launchers import Launchers
 from jobyard.worker.outbox import Outbox
@@ -45,6 +47,7 @@ class Service:
         self._agent = Agent(self, Outbox(os.fsdecode(self.root)))
         post = Post(settings.host_name(), b"", b"")
         self._launchers = Launchers(self.id, self.root, post, self._on_launcher_message, self._agent.on_launcher_died)
+        self._courier = Courier(sweep.folder_of(self.root, self.id)) if kind == "courier" else None
         self._channel: Channel | None = None
         self._yard: str | None = None
         self._swept: list[str] = []
@@ -91,7 +94,7 @@ class Service:
         if not self._ended.done():
             self._ended.set_exception(error) if error else self._ended.set_result(None)
 
-    def _on_launcher_message(self, allocation: int, message: Report | Fetch) -> None:
+    def _on_launcher_message(self, allocation: int, message: Report | Ask) -> None:
         self._agent.on_launcher_message(allocation, message)
         self._launchers.set_reading(not self._agent.outbox.full)
 
@@ -162,6 +165,7 @@ class Service:
                 self._settings = settings
         offer, post = survey.offer(self._settings), self._launchers.post
         post.prolog, self._gpu_ids = os.fsencode(self._settings.prolog), offer.gpu_ids
+        post.offer, post.store_bytes = offer, survey.store_bytes(self._settings, self.root)
         self._busy_gpus = gpus.held_by_others(offer.gpu_ids, self._agent.gpus_in_use) if offer.gpu_ids else frozenset()
         process = ProcessId.of(os.getpid())
         return Hello(
@@ -181,6 +185,10 @@ class Service:
         order = decode_any(body, Order | Refusal)
         if isinstance(order, Refusal):
             self.leave(Refused(order.cause, order.cure))
+            return
+        if isinstance(order, Errand):
+            if self._courier and self._channel:
+                self._courier.run(order, self._channel.send)
             return
         welcomed = self._agent.welcomed
         self._agent.on_order(order)

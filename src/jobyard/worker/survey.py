@@ -40,6 +40,13 @@ def offer(settings: WorkerSettings) -> Offer:
     )
 
 
+def store_bytes(settings: WorkerSettings, root: bytes) -> int:
+    """By default a tenth of the scratch space, which may be memory."""
+    if (chosen := settings.store_bytes()) is not None:
+        return chosen
+    return psutil.disk_usage(os.fsdecode(root)).total // 10 if os.path.isdir(root) else 0
+
+
 def machine() -> Machine:
     uname = os.uname()
     cpu = dict(

@@ -12,7 +12,8 @@ from jobyard.client import Client
 @options.attempt_option
 @click.option("--debug", is_flag=True, help="Open a shell in its place, with all set up.")
 @click.option("--print", "as_script", is_flag=True, help="Print a script that runs it.")
-def replay(address: str, attempt: int | None, debug: bool, as_script: bool) -> int:
+@click.option("--force", is_flag=True, help="Overwrite outputs that are published.")
+def replay(address: str, attempt: int | None, debug: bool, as_script: bool, force: bool) -> int:
     """Run an attempt again, here in this terminal.
 
     It gets the same directory, environment and limits, is not recorded, and gives replay its exit code. Given a whole
@@ -32,4 +33,4 @@ def replay(address: str, attempt: int | None, debug: bool, as_script: bool) -> i
     if as_script:
         streams.write(script(recollection))
         return exits.SUCCESS
-    return run(recollection, debug=debug)
+    return run(recollection, debug=debug, force=force)

@@ -1,8 +1,6 @@
 """`run`, `submit` and `attach`."""
 
-import os
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import click
@@ -10,12 +8,9 @@ import click
 from jobyard.cli import exits, interrupts, options, phrases, streams
 from jobyard.cli.follow import conclude, follow
 from jobyard.cli.jsonlines import show_json
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command
-from jobyard.client import Client, DryRun, Job
+from jobyard.client import Client, Job, Prepared
 from jobyard.model.units import counted
-
-_PREVIEWED_ON_A_TERMINAL = 20
 
 _FOLLOWING: options.Table = {
     "Showing output (run and attach)": {
@@ -23,10 +18,17 @@ _FOLLOWING: options.Table = {
         "--tag": "With the task's item and a tab before each line.",
     },
 }
-_TRIAL: options.Table = {"Options": {"--dry-run": "Show the commands, and submit nothing."}}
+_TRIAL: options.Table = {
+    "Options": {
+        "--dry-run": "Show what would run and why, and submit nothing.",
+        "--mermaid": "The same, as the graph of the steps in Mermaid.",
+    }
+}
 _SUBMISSION = [
-    *options.declare(options.ARRAYS, options.PROGRAM, options.POLICY, options.HOLD, _FOLLOWING, _TRIAL),
-    click.Argument(["command"], nargs=-1, required=True),
+    *options.declare(
+        options.ARRAYS, options.PROGRAM, options.PIPELINES, options.POLICY, options.HOLD, _FOLLOWING, _TRIAL
+    ),
+    click.Argument(["command"], nargs=-1),
 ]
 _submitting_command = partial(
     click.command, cls=Command, options_metavar="[OPTIONS] [--]", context_settings={"allow_interspersed_args": False}
@@ -34,7 +36,7 @@ _submitting_command = partial(
 
 
 @_submitting_command(params=[*_SUBMISSION])
-def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **typed: Any) -> int:
+def run(command: tuple[str, ...], keep_order: bool, tag: bool, **typed: Any) -> int:
     """Run a command, or an array of them, and show the output.
 
     In an array, {item} or {}, {task}, {COLUMN} and {PARAM} stand for each task's values, also with .name, .stem, .dir
@@ -46,15 +48,15 @@ def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **
       ls *.tif | jobyard run --each-line - -- magick {item} out/{item.stem}.jpg
       jobyard run --each-row samples.tsv --key sample --mem 4G..16G -- align {fastq}
       jobyard run --param lr=0.1,0.01 --tag --shell 'train --lr {lr} | tail -1'
+      jobyard run -f pipeline.yaml
     """
     client = Client()
-    if dry_run:
-        _preview(client.dry_run(command, **options.given(typed)))
+    if not (prepared := _prepare(client, command, typed)):
         return exits.SUCCESS
     job = None
     try:
-        with interrupts.deferred_while_submitting():
-            job = client.submit(command, **options.given(typed))
+        with interrupts.deferred():
+            job = prepared.submit()
         status = follow(job, keep_order=keep_order, tag=tag, advice=partial(_crowding, client, job, typed))
     except KeyboardInterrupt:
         if job and job.cancel():
@@ -69,7 +71,7 @@ def run(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, **
 
 @_submitting_command(params=[*_SUBMISSION])
 @options.json_option
-def submit(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool, as_json: bool, **typed: Any) -> None:
+def submit(command: tuple[str, ...], keep_order: bool, tag: bool, as_json: bool, **typed: Any) -> None:
     """Submit a command, or an array of them, and print the job's id.
 
     It takes the options and placeholders of run, and returns once the job is on disk.
@@ -79,12 +81,10 @@ def submit(command: tuple[str, ...], keep_order: bool, tag: bool, dry_run: bool,
       jobyard submit --array 1-1000 --retries 2 --stdout out/{task}.txt -- simulate
       jobyard submit --dry-run --each-row samples.tsv -- align {fastq}
     """
-    client = Client()
-    if dry_run:
-        _preview(client.dry_run(command, **options.given(typed)), as_json)
+    if not (prepared := _prepare(Client(), command, typed, as_json)):
         return
-    with interrupts.deferred_while_submitting():
-        job = client.submit(command, **options.given(typed))
+    with interrupts.deferred():
+        job = prepared.submit()
         if as_json:
             show_json([job.status()])
         else:
@@ -112,6 +112,21 @@ def attach(address: str, keep_order: bool, tag: bool) -> int:
     return exits.FAILURE if conclude(job, status) else exits.SUCCESS
 
 
+def _prepare(client: Client, command: tuple[str, ...], typed: dict[str, Any], as_json: bool = False) -> Prepared | None:
+    """None after a dry run."""
+    trial, mermaid = typed.pop("dry_run"), typed.pop("mermaid")
+    if not (command or typed["file"]):
+        raise click.UsageError("Give a command, or a job file with -f.")
+    prepared = client.prepare(command, **options.given(typed))
+    if mermaid:
+        streams.show(prepared.mermaid().splitlines())
+    elif trial:
+        from jobyard.cli import dry_run
+
+        dry_run.show(prepared, as_json)
+    return None if trial or mermaid else prepared
+
+
 def _crowding(client: Client, job: Job, typed: dict[str, Any]) -> str:
     """People who know xargs -P expect -j to start that many, but here it is only a ceiling."""
     wanted = typed["max_running"] or ""
@@ -121,16 +136,3 @@ def _crowding(client: Client, job: Job, typed: dict[str, Any]) -> str:
     if not 0 < slots < min(int(wanted), job.status().total):
         return ""
     return f"-j {wanted}: the hosts have only {counted(slots, 'CPU')}. With --cpus 0.1, ten tasks share each."
-
-
-def _preview(trial: DryRun, as_json: bool = False) -> None:
-    unseen = ""
-    if as_json:
-        show_json({"task": task, "command": command} for task, command in trial.tasks)
-    elif os.isatty(streams.STDOUT):
-        streams.show(printable(command) for _, command in islice(trial.tasks, _PREVIEWED_ON_A_TERMINAL))
-        if trial.count > _PREVIEWED_ON_A_TERMINAL:
-            unseen = " To see them all, pipe this into less."
-    else:
-        streams.show(command for _, command in trial.tasks)  # exact, so that a shell could run them
-    streams.say(*trial.remarks, f"{counted(trial.count, 'task')} would run; nothing was submitted.{unseen}")

@@ -24,6 +24,7 @@ T = TypeVar("T")
 @click.option("--label", multiple=True, metavar="NAME=VALUE", help="A fact for --where. Repeatable.")
 @click.option("--prolog", metavar="LINE", help="A bash line that must pass before tasks run here.")
 @click.option("--scratch", metavar="DIR", help="Where tasks get their TMPDIR.")
+@click.option("--store", metavar="SIZE", help="How much of staged inputs to keep there.")
 @click.option("--join", metavar="FILE", help="An invitation, from jobyard invite worker.")
 def worker(resource: tuple[str, ...], label: tuple[str, ...], **typed: Any) -> NoReturn:
     """Offer this host to the server, until interrupted.

@@ -2,14 +2,15 @@
 SELECT id, counters FROM yard;
 
 -- name: unfinished_jobs
-SELECT DISTINCT job_id FROM specs WHERE step_id IN (SELECT step_id FROM spans INDEXED BY unfinished_spans WHERE unfinished)
-ORDER BY job_id;
+-- A replica that has lost may still hold an allocation.
+SELECT DISTINCT job_id FROM specs WHERE step_id IN (
+    SELECT step_id FROM spans INDEXED BY unfinished_spans WHERE unfinished UNION SELECT step_id FROM allocations);
 
 -- name: unfinished_spans
 SELECT first, stop, standing FROM spans INDEXED BY unfinished_spans WHERE step_id = ? AND unfinished ORDER BY first;
 
 -- name: first_unfinished
-SELECT min(first) FROM spans INDEXED BY unfinished_spans WHERE step_id = ? AND unfinished;
+SELECT min(first) FROM spans INDEXED BY unfinished_spans WHERE step_id = ? AND unfinished AND stop > ?;
 
 -- name: spans
 -- Those that overlap the tasks from :start up to :stop, cut to fit.
@@ -28,7 +29,50 @@ SELECT worker FROM workers ORDER BY rowid;
 SELECT allocation FROM allocations ORDER BY id;
 
 -- name: allocation_count
-SELECT count(*) FROM allocations WHERE step_id = ?;
+SELECT count(*) FROM allocations WHERE step_id >= ? AND step_id < ?;
+
+-- name: copies
+SELECT copy FROM copies ORDER BY batch;
+
+-- name: links
+SELECT link FROM links WHERE job_id = ? ORDER BY rowid;
+
+-- name: upstream_jobs
+-- In two parts, so as to pass over the links within the job.
+SELECT DISTINCT upstream_job_id FROM links WHERE job_id = :job AND upstream_job_id < :job
+UNION SELECT upstream_job_id FROM links WHERE job_id = :job AND upstream_job_id > :job;
+
+-- name: dependent_jobs
+SELECT DISTINCT job_id FROM links WHERE upstream_job_id = ?;
+
+-- name: step_named
+SELECT step_id FROM specs WHERE job_id = ? AND name = ?;
+
+-- name: pages
+SELECT first, rows FROM pages WHERE upload = ? AND ordinal = ? AND first >= ? ORDER BY first;
+
+-- name: precedent
+-- Not of a job that is forgotten, and only not yet erased.
+SELECT files FROM precedents JOIN steps ON id = step_id WHERE identity = ?;
+
+-- name: origin
+SELECT step_id, position, number FROM precedents AS p JOIN steps ON id = step_id
+WHERE identity = ? AND EXISTS (
+    SELECT 1 FROM chunks AS c WHERE (c.step_id, c.position, c.number) = (p.step_id, p.position, p.number));
+
+-- name: aspects_by_output
+SELECT aspects FROM precedents WHERE first_output = ? ORDER BY step_id DESC LIMIT 1;
+
+-- name: temp
+SELECT sha256 FROM temps WHERE path = ?;
+
+-- name: record
+SELECT record FROM attempts WHERE step_id = ? AND position = ? AND number = ?;
+
+-- name: successes
+SELECT cause, gist, count(*), min(position) FROM attempts
+WHERE step_id = :step AND position >= :start AND position < :stop AND outcome = 'succeeded'
+GROUP BY cause, gist ORDER BY count(*) DESC;
 
 -- name: open_uploads
 SELECT id FROM uploads;
@@ -76,7 +120,7 @@ SELECT machine FROM machines WHERE worker_id = ?;
 SELECT circumstances FROM reports WHERE id = ?;
 
 -- name: attempts
-SELECT position, number, host, cause, blame, report_id, record,
+SELECT number, host, cause, blame, outcome, report_id, record,
     (SELECT total(size) FROM chunks AS c
      WHERE (c.step_id, c.position, c.number) = (a.step_id, a.position, a.number) AND stream = 'stdout'),
     (SELECT total(size) FROM chunks AS c
@@ -94,7 +138,8 @@ GROUP BY cause, status, gist, host;
 SELECT host, sum(successes), max(peak_memory), max(longest) FROM reports WHERE step_id = ? GROUP BY host;
 
 -- name: chunks_in_order
--- Of attempt :only; or of all that `retry` has not reopened, if :live; or else of each task's latest.
+-- Of attempt :only; or of all that `retry` has not reopened, if :live; or else of each task's success, or its
+-- latest that is no spare.
 SELECT position, number, serial, step_id, position, number, stream, size, pack_offset, data FROM chunks AS c
 WHERE step_id = :step AND (position, number, serial) > (:position, :number, :serial) AND position < :stop
     AND instr(:streams, stream)
@@ -103,10 +148,16 @@ WHERE step_id = :step AND (position, number, serial) > (:position, :number, :ser
         WHEN :live THEN NOT EXISTS (
             SELECT 1 FROM attempts AS a
             WHERE (a.step_id, a.position, a.number) = (c.step_id, c.position, c.number) AND outcome = 'reopened')
-        ELSE NOT EXISTS (
-            SELECT 1 FROM attempts AS a WHERE a.step_id = c.step_id AND a.position = c.position AND a.number > c.number
-            UNION ALL
-            SELECT 1 FROM chunks AS d WHERE d.step_id = c.step_id AND d.position = c.position AND d.number > c.number)
+        ELSE number = coalesce(
+            (SELECT max(number) FROM attempts AS a
+             WHERE a.step_id = c.step_id AND a.position = c.position AND outcome = 'succeeded'),
+            (SELECT max(number) FROM (
+                SELECT number FROM attempts AS a WHERE a.step_id = c.step_id AND a.position = c.position
+                UNION ALL
+                SELECT max(number) FROM chunks AS d WHERE d.step_id = c.step_id AND d.position = c.position
+             ) AS n WHERE NOT EXISTS (
+                SELECT 1 FROM attempts AS s
+                WHERE (s.step_id, s.position, s.number) = (c.step_id, c.position, n.number) AND outcome = 'spare')))
     END
 ORDER BY position, number, serial;
 
@@ -114,7 +165,7 @@ ORDER BY position, number, serial;
 -- Of the attempts that decided their tasks.
 SELECT a.id, 0, serial, a.step_id, a.position, a.number, stream, size, pack_offset, data
 FROM attempts AS a INDEXED BY attempts_by_job CROSS JOIN chunks AS c USING (step_id, position, number)
-WHERE job_id = :job AND a.id >= :attempt AND outcome NOT IN ('waiting', 'reopened') AND instr(:streams, stream)
+WHERE job_id = :job AND a.id >= :attempt AND outcome NOT IN ('waiting', 'reopened', 'spare') AND instr(:streams, stream)
     AND serial > iif(a.id = :attempt, :serial, -1)
 ORDER BY a.id, serial;
 

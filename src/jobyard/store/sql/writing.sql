@@ -8,7 +8,22 @@ INSERT OR IGNORE INTO contexts VALUES (?, ?);
 INSERT INTO jobs VALUES (?, ?, ?, NULL, ?);
 
 -- name: add_spec
-INSERT INTO specs VALUES (?, ?, ?, ?, ?);
+INSERT INTO specs VALUES (?, ?, ?, ?, ?, ?);
+
+-- name: add_link
+INSERT INTO links SELECT job_id, ?, ? FROM specs WHERE step_id = ?;
+
+-- name: save_copy
+INSERT OR REPLACE INTO copies VALUES (?, ?);
+
+-- name: remove_copy
+DELETE FROM copies WHERE batch = ?;
+
+-- name: save_precedent
+INSERT OR REPLACE INTO precedents VALUES (?, ?, ?, ?, ?, ?, ?);
+
+-- name: save_temp
+INSERT OR REPLACE INTO temps VALUES (?, ?, ?);
 
 -- name: save_job
 UPDATE jobs SET ended_at = ?, job = ? WHERE id = ?;
@@ -87,7 +102,19 @@ INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
 
 -- name: lost_on_host
 SELECT position FROM attempts
-WHERE step_id = ? AND position BETWEEN ? AND ? AND number = ? AND cause = 'lost' AND host = ?;
+WHERE step_id = ? AND position BETWEEN ? AND ? AND number = ? AND (cause = 'lost' OR outcome = 'spare') AND host = ?;
+
+-- name: take_attempt
+DELETE FROM attempts WHERE step_id = ? AND position = ? AND number = ? RETURNING job_id, report_id, host, gist, record;
+
+-- name: uphold_attempts
+-- Under new ids, since only now have they decided their tasks.
+INSERT OR REPLACE INTO attempts
+SELECT NULL, job_id, step_id, position, number, report_id, host, cause, blame, 'succeeded', status, gist, record
+FROM attempts WHERE step_id = :step AND position >= :start AND position < :stop AND number = :number;
+
+-- name: discount_success
+UPDATE reports SET successes = successes - 1 WHERE id = ?;
 
 -- name: fill_in_attempt
 UPDATE attempts SET record = ? WHERE step_id = ? AND position = ? AND number = ?;
@@ -96,12 +123,13 @@ UPDATE attempts SET record = ? WHERE step_id = ? AND position = ? AND number = ?
 DELETE FROM attempts WHERE step_id = :step AND position >= :start AND position < :stop AND number = :number;
 
 -- name: reopen_attempts
-UPDATE attempts SET outcome = 'reopened' WHERE step_id = :step AND position >= :start AND position < :stop;
+UPDATE attempts SET outcome = 'reopened'
+WHERE step_id = :step AND position >= :start AND position < :stop AND outcome != 'spare';
 
 -- name: blame_host
 -- Its failures since its last success.
 UPDATE attempts SET blame = 'host'
-WHERE step_id = :step AND host = :host AND cause IN ('start', 'exit', 'signal')
+WHERE step_id = :step AND host = :host AND cause IN ('start', 'exit', 'signal', 'output', 'check')
     AND id > (SELECT coalesce(max(id), 0) FROM attempts WHERE step_id = :step AND host = :host AND cause = 'ok');
 
 -- name: has_chunk
@@ -121,6 +149,12 @@ RETURNING position, number, stream, size, pack_offset;
 
 -- name: drop_attempts
 DELETE FROM attempts WHERE step_id = :step AND position >= :start AND position < :stop;
+
+-- name: drop_precedents
+DELETE FROM precedents WHERE step_id = :step AND position >= :start AND position < :stop;
+
+-- name: drop_links
+DELETE FROM links WHERE job_id = :job;
 
 -- name: trash_steps
 INSERT INTO trash SELECT step_id, job_id, upload FROM specs WHERE job_id = :job;
@@ -150,6 +184,12 @@ DELETE FROM chunks WHERE rowid IN (SELECT rowid FROM chunks WHERE step_id = :ste
 
 -- name: purge_reports
 DELETE FROM reports WHERE id IN (SELECT id FROM reports WHERE step_id = :step LIMIT :rows);
+
+-- name: purge_precedents
+DELETE FROM precedents WHERE rowid IN (SELECT rowid FROM precedents WHERE step_id = :step LIMIT :rows);
+
+-- name: purge_temps
+DELETE FROM temps WHERE path IN (SELECT path FROM temps WHERE step_id = :step LIMIT :rows);
 
 -- name: purge_spans
 DELETE FROM spans WHERE step_id = :step AND first IN (SELECT first FROM spans WHERE step_id = :step LIMIT :rows);

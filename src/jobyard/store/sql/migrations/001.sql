@@ -28,10 +28,19 @@ CREATE TABLE specs (
     step_id INTEGER PRIMARY KEY,
     job_id INTEGER NOT NULL,
     ordinal INTEGER NOT NULL,  -- within the job
+    name BLOB NOT NULL,
     upload TEXT NOT NULL,
     spec BLOB NOT NULL
 );
-CREATE INDEX specs_by_job ON specs (job_id);
+CREATE INDEX specs_by_job ON specs (job_id, name);
+
+CREATE TABLE links (
+    job_id INTEGER NOT NULL,  -- of the step that waits
+    upstream_job_id INTEGER NOT NULL,
+    link BLOB NOT NULL
+);
+CREATE INDEX links_by_job ON links (job_id, upstream_job_id);
+CREATE INDEX links_by_upstream ON links (upstream_job_id, job_id);
 
 CREATE TABLE uploads (  -- those whose job has not been submitted yet
     id TEXT PRIMARY KEY
@@ -86,6 +95,30 @@ CREATE TABLE allocations (
 );
 CREATE INDEX allocations_by_step ON allocations (step_id);
 
+CREATE TABLE copies (
+    batch INTEGER PRIMARY KEY,
+    copy BLOB NOT NULL
+);
+
+CREATE TABLE precedents (  -- the latest success of each recipe
+    identity BLOB NOT NULL UNIQUE,
+    first_output BLOB,  -- by which to find it for a recipe that has changed, and say how
+    step_id INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    aspects BLOB NOT NULL,
+    files BLOB NOT NULL
+);
+CREATE INDEX precedents_by_output ON precedents (first_output, step_id) WHERE first_output IS NOT NULL;
+CREATE INDEX precedents_by_task ON precedents (step_id, position);
+
+CREATE TABLE temps (  -- what each temp of a cached task held, for after it is deleted
+    path BLOB PRIMARY KEY,
+    sha256 BLOB NOT NULL,
+    step_id INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX temps_by_step ON temps (step_id);
+
 CREATE TABLE credentials (
     name TEXT PRIMARY KEY,
     digest BLOB NOT NULL UNIQUE  -- of the token, which is not kept
@@ -125,7 +158,7 @@ CREATE TABLE attempts (
     host TEXT NOT NULL,
     cause TEXT NOT NULL,
     blame TEXT NOT NULL,
-    outcome TEXT NOT NULL,  -- the state it gave its task, or 'reopened' after a `retry`
+    outcome TEXT NOT NULL,  -- the state it gave its task, 'spare' for a replica that lost, or 'reopened' after a `retry`
     status INTEGER NOT NULL,  -- the exit code, or minus the signal
     gist TEXT NOT NULL,
     record BLOB NOT NULL

@@ -1,0 +1,39 @@
+"""What verdicts mean for the hosts on which the attempts ran."""
+
+from jobyard.core import evidence, quarantine
+from jobyard.core.eligibility import quarantines
+from jobyard.core.state import Batch, Yard
+from jobyard.core.verdicts import Verdict
+from jobyard.model.changes import (
+    HostBlamed,
+)
+from jobyard.model.records import Record
+from jobyard.model.stored import WHOLE_HOST, Host
+from jobyard.model.tasks import History
+
+
+def producer(yard: Yard, batch: Batch) -> Host:
+    """The host that is answerable for the batch's results."""
+    candidate, own = batch.history.candidate, batch.slot.worker.host
+    return yard.hosts.get(candidate.host) or Host(candidate.host, own.offer) if candidate else own
+
+
+def weigh_host(yard: Yard, batch: Batch, records: list[Record], verdicts: dict[int, Verdict]) -> None:
+    step, host, candidate = batch.slot.step, producer(yard, batch), batch.history.candidate
+    bearings = [verdicts[record.position].bearing for record in records]
+    if failures := [bearing == "against" for bearing in bearings if bearing in ("for", "against")]:
+        evidence.weigh(yard, step, host, failures, seconds=records[-1].wall)
+    if "quarantine" in bearings:
+        quarantine.impose(yard, host, step.policy.queue, records[bearings.index("quarantine")].error)
+    elif (candidate.probe if candidate else batch.probe) and "for" in bearings and quarantines(host, step.policy.queue):
+        quarantine.lift(yard, host, [WHOLE_HOST, step.policy.queue])
+
+
+def blame_others(yard: Yard, batch: Batch, history: History, tasks: int) -> None:
+    """These tasks have succeeded here, after failing elsewhere."""
+    step, here = batch.slot.step, producer(yard, batch).name
+    evidence.refute(yard, step, [host for host in history.failed_on if host != here], tasks)
+    for host in (yard.hosts[name] for name in history.rejected_on if name != here and name in yard.hosts):
+        yard.store(HostBlamed(step.id, host.name))
+        reason = f"the check of job {step.stored.job} rejected its result, and passed that of {here}"
+        quarantine.impose(yard, host, step.policy.queue, reason, quarantine.AFTER_BLAME)

@@ -1,0 +1,149 @@
+"""Moves tasks out of their batches: by the verdicts on their records, or back unstarted."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal
+
+from msgspec.structs import replace
+
+from jobyard.core import blame, dependencies, replicas, steering
+from jobyard.core.claims import needs_of
+from jobyard.core.eligibility import could_ever, equipped_for, has_trusted_host, quarantines
+from jobyard.core.moves import move
+from jobyard.core.state import Batch, Needs, Yard
+from jobyard.core.verdicts import MAX_LOSSES, Case, Ending, Verdict, follow_intent, judge, next_history
+from jobyard.model.changes import (
+    Accounted,
+    CheckpointsDropped,
+    Circumstances,
+    Concluded,
+    Judgement,
+)
+from jobyard.model.ranges import Ranges
+from jobyard.model.records import Conditions, Record
+from jobyard.model.tasks import UNFINISHED, Candidate, History, Standing, State
+
+_INTERRUPTIONS = ("lost", "preempted", "host")
+
+
+def take_back(yard: Yard, batch: Batch, tasks: Ranges, amend: Callable[[History], History] | None = None) -> None:
+    """These have not started."""
+    step = batch.slot.step
+    if tasks & batch.open_tasks():
+        replicas.before_ending(yard, batch, won=False)
+    for standing in list(batch.piles):
+        intent, history = standing.intent, amend(standing.history) if amend else standing.history
+        target = Standing(*follow_intent(intent, "waiting", history)) if intent else Standing("waiting", history)
+        returned = tasks & step.piles[standing]
+        move(yard, step, returned, standing, target)
+        replicas.abandon_all(yard, step, returned)
+        if history.blocked:
+            dependencies.review(yard, step, returned)
+
+
+def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditions | None) -> None:
+    if not records:
+        return
+    slot, step, candidate = batch.slot, batch.slot.step, batch.history.candidate
+    already_stopped = steering.failed_too_often(step)
+    endings = defaultdict(list)
+    for record in records:
+        endings[record.trouble, record.exit_code, record.signal, record.checkpointed, record.hit].append(
+            record.position
+        )
+    replicas.before_ending(yard, batch, won=Ending(*next(iter(endings))).cause in ("ok", "cached"))
+    verdicts: dict[int, Verdict] = {}
+    judgements: dict[int, Judgement] = {}
+    for seen, positions in endings.items():  # tasks that ended alike are judged together
+        for tasks, verdict, outcome in _decide(yard, batch, Ranges.of(positions), Ending(*seen)):
+            verdicts |= dict.fromkeys(tasks, verdict)
+            judgements |= dict.fromkeys(tasks, Judgement(verdict.cause, verdict.blame, outcome))
+    if candidate:
+        records = [record for record in records if record.position in judgements]
+        yard.store(Concluded(step.id, batch.number, records, judgements))
+    else:
+        circumstances = Circumstances(slot.allocation, batch.limits, conditions)
+        yard.store(Accounted(batch.number, slot.worker.stored.host, circumstances, records, judgements))
+    blame.weigh_host(yard, batch, records, verdicts)
+    if not already_stopped:
+        steering.enforce_max_failures(yard, step)
+
+
+def _decide(
+    yard: Yard, batch: Batch, ended: Ranges, ending: Ending
+) -> Iterator[tuple[Ranges, Verdict, State | Literal["spare"]]]:
+    """Moves the tasks, and says how each of their attempts is to be accounted."""
+    step = batch.slot.step
+    if batch.copy:
+        yield ended, judge(_case(yard, batch, Standing("running", batch.history), ending)), "spare"
+        replicas.give_up(yard, batch)
+    if batch.history.candidate and ending.cause in _INTERRUPTIONS and _publish_again(yard, batch, ended, ending):
+        return
+    awaited = dependencies.awaited(yard, step, ended) if ending.hit == "hollow" else Ranges()
+    for standing in list(batch.piles):
+        for tasks in (ended & awaited, ended - awaited) if awaited else (ended,):
+            if tasks := tasks & step.piles.get(standing, Ranges()):
+                verdict = judge(replace(_case(yard, batch, standing, ending), awaited=bool(tasks & awaited)))
+                _carry_out(yard, batch, tasks, standing, verdict)
+                yield tasks, verdict, verdict.state
+
+
+def _publish_again(yard: Yard, batch: Batch, tasks: Ranges, ending: Ending) -> bool:
+    """It was the courier that was interrupted, not the attempt: that stands, unless it keeps killing couriers."""
+    if batch.history.losses >= MAX_LOSSES:
+        return False
+    losses = batch.history.losses + (ending.cause != "preempted")
+    take_back(yard, batch, tasks, partial(replace, losses=losses))
+    return True
+
+
+def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
+    step, host = batch.slot.step, blame.producer(yard, batch)
+    history = next_history(standing.history, ending, batch.number)
+    silent_batch = 0 if batch.slot.worker.id in yard.workers else batch.id
+    case = Case(ending, step.policy, history, host.name, silent_batch, yard.now, standing.intent)
+    if ending.cause == "ok":
+        if step.stored.publishes and not standing.history.candidate:
+            case.candidate = Candidate(batch.number, host.name, batch.probe)
+    elif ending.cause != "cached":
+        needs = needs_of(step, history)
+        case.elsewhere = has_trusted_host(yard, step, needs, besides=(*history.failed_on, host.name))
+        at_fault = {name for name, tally in step.stored.suspects.items() if tally.blamed}
+        if quarantines(host, step.policy.queue):
+            at_fault.add(host.name)
+        if host.name in at_fault and not has_trusted_host(yard, step, needs):
+            at_fault.remove(host.name)  # free retries on the only host there is would never end
+        case.at_fault = at_fault
+        if ending.cause == "memory":
+            case.most_mem = _most_memory(yard, needs)
+    return case
+
+
+def _most_memory(yard: Yard, needs: Needs) -> int:
+    """That any host could give. The search ends at one that allows a full doubling."""
+    most = 0
+    for offered in (worker.stored for worker in equipped_for(yard, needs) if worker.stored.kind != "courier"):
+        if offered.offer.mem > most and could_ever(needs, offered.host, offered.offer):
+            most = offered.offer.mem
+        if most >= 2 * needs.resources.mem:
+            break
+    return most
+
+
+def _carry_out(yard: Yard, batch: Batch, tasks: Ranges, standing: Standing, verdict: Verdict) -> None:
+    step, history = batch.slot.step, verdict.history
+    if verdict.state == "succeeded":
+        if verdict.cause == "ok" and history.failed_on:
+            blame.blame_others(yard, batch, history, len(tasks))
+        history = History(history.attempts)
+    elif verdict.state not in UNFINISHED:
+        history = replace(history, lost_batch=0)
+    if batch.history.checkpoint != history.checkpoint or verdict.history.checkpoint != history.checkpoint:
+        yard.store(CheckpointsDropped(step.id, tasks, keep=history.checkpoint))
+    if history.rebuild and verdict.cause == "cached":
+        history = replace(history, blocked=True)  # until the temps that it reads are there
+    move(yard, step, tasks, standing, Standing(verdict.state, history))
+    replicas.abandon_all(yard, step, tasks)
+    if history.blocked:
+        dependencies.review(yard, step, tasks)

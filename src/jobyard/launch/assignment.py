@@ -1,0 +1,50 @@
+"""What a runner is told: once for its allocation, and again for each batch."""
+
+import os
+
+from msgspec import Struct
+
+from jobyard.launch.inheritance import Environment
+from jobyard.model.files import FileRecord, Precedent
+from jobyard.model.orders import Limits
+from jobyard.model.resources import Offer
+from jobyard.model.spec import Context, Program
+
+
+class Assignment(Struct):
+    program: Program
+    context: Context
+    job: int
+    step: int
+    host: str
+    variables: Environment  # Jobyard's own
+    live: bool  # a step of one task, whose output someone may be watching
+    offer: Offer | None = None
+    prolog: bytes = b""
+    store_bytes: int = 0
+    publishing: bool = False
+    attached: bool = False  # the task gets this process's own terminal
+
+
+class Terms(Struct):
+    """See `orders.Run`."""
+
+    number: int
+    limits: Limits
+    resumed: bool = False
+    has_checkpoint: bool = False
+    rebuild: bool = False
+    tentative: bool = False
+    produced_on: str = ""
+    precedents: dict[int, Precedent | str] = {}
+    produced: dict[int, list[FileRecord]] = {}
+
+
+def own_variables(job: int, host: str, cpus: int, gpu_ids: str) -> Environment:
+    variables = {
+        "JOBYARD_JOB": job,
+        "JOBYARD_HOST": host,
+        "JOBYARD_CPUS": -(-cpus // 1000),
+        "CUDA_VISIBLE_DEVICES": gpu_ids,
+    }
+    return {name.encode(): os.fsencode(str(value)) for name, value in variables.items()}

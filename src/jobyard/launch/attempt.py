@@ -1,0 +1,95 @@
+"""One attempt while it runs: its phases so far, and the record that they add up to."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from time import monotonic, time
+
+from jobyard.launch.assignment import Assignment
+from jobyard.launch.programs import Starter
+from jobyard.launch.streams import Streams
+from jobyard.launch.troubles import Trouble, masked, summarise
+from jobyard.launch.variables import Block
+from jobyard.launch.watch import Events, Watch, over_memory
+from jobyard.model.items import ITEM, Row
+from jobyard.model.orders import Limits
+from jobyard.model.records import Phase, PhaseName, Record, signal_name
+
+
+class Attempt:
+    __slots__ = ("_events", "_live", "_phases", "_starter", "record", "streams", "values", "watch")
+
+    def __init__(
+        self, events: Events, starter: Starter, assignment: Assignment, limits: Limits, position: int, values: Row
+    ) -> None:
+        self._events = events
+        self._starter = starter
+        self._live = live = assignment.live
+        self._phases: list[Phase] = []
+        self.values = values
+        self.record = Record(position, time())
+        self.streams = Streams(events.supervisor, events.poller, position, live, 0 if assignment.attached else _null())
+        self.watch = Watch(events, self.streams, limits, position, live)
+
+    def watch_anew(self, limits: Limits, as_stderr: bool = False) -> Watch:
+        """What has gone before counts toward none of these limits."""
+        self.watch = Watch(self._events, self.streams, limits, self.record.position, self._live)
+        self.watch.as_stderr = as_stderr
+        return self.watch
+
+    def run(self, name: PhaseName, argv: list[bytes], block: Block) -> Phase | None:
+        """None if it never started; the watch then has the trouble."""
+        watch, started = self.watch, time()
+        if not watch.await_lease():
+            return None
+        try:
+            pid, path = self._starter.start(argv, block.search, block.envp, self.streams.stdio)
+        except Trouble as trouble:
+            watch.trouble = trouble
+            return None
+        if name == "command":
+            self.record.executable = path
+        self._phases.append(watch.follow(name, pid, started))
+        return self._phases[-1]
+
+    @contextmanager
+    def own_phase(self, name: PhaseName) -> Iterator[Phase]:
+        """For work that the launcher does itself."""
+        phase, began = Phase(name, 0, time(), 0, None, None, False, ()), monotonic()
+        self._phases.append(phase)
+        try:
+            yield phase
+            phase.exit_code = 0
+        finally:
+            phase.seconds = monotonic() - began
+            self.record.wall += phase.seconds
+
+    def conclude(self) -> Record:
+        record, watch = self.record, self.watch
+        closing_trouble = self.streams.close()
+        trouble = watch.trouble or closing_trouble
+        if trouble is None and watch.limits.mem and watch.gauge.overran_unseen():
+            trouble = over_memory(watch.limits.mem)
+        if trouble:
+            record.trouble, record.error = trouble.cause, trouble.error
+            if trouble.exit_code is not None:
+                record.exit_code, record.signal = trouble.exit_code, None
+        record.wall += watch.age
+        record.cpu += watch.cpu
+        record.phases = tuple(self._phases)
+        record.peak, record.peak_is_bound = watch.gauge.peak()
+        if trouble or record.exit_code != 0:
+            summarise(record, self.streams.tail, self.values)
+        elif record.miss:
+            record.gist = masked(record.miss, self.values[ITEM:], "*", shortest=1)
+        return record
+
+
+def ending_of(phase: Phase) -> str:
+    return signal_name(phase.signal) if phase.signal else f"exit code {phase.exit_code}"
+
+
+@cache
+def _null() -> int:
+    return os.open(os.devnull, os.O_RDONLY)

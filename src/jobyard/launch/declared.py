@@ -1,0 +1,172 @@
+"""One attempt's declared files: looks at its inputs, brings them into its sandbox, and accounts for its outputs.
+
+Relative paths start at the working directory, which is the task's.
+"""
+
+import glob
+import os
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from jobyard.launch import checksums, precedents, transfer
+from jobyard.launch.checksums import Checksums
+from jobyard.launch.depot import Depot
+from jobyard.launch.supervisor import Supervisor
+from jobyard.launch.troubles import Trouble, legible
+from jobyard.model.errands import Survey, Surveyed
+from jobyard.model.files import MOST_ENTRIES, FileRecord, Listing, Place, Precedent
+from jobyard.model.items import Row
+from jobyard.model.spec import Program
+from jobyard.model.templates import fill
+
+LATE_SECONDS = 4.0  # for an output to show up, as over NFS when another host wrote it
+LEAST_LATE_SECONDS = 0.01
+
+
+class Site(Struct):
+    """What the attempts of an allocation share of their surroundings."""
+
+    supervisor: Supervisor
+    sums: Checksums
+    depot: Depot
+    meets: Callable[[str], bool]  # a requirement
+    patience: float = LATE_SECONDS  # shrinks each time that waiting was in vain
+
+
+def what_it_reads(program: Program, values: Row, executable: bytes | None, places: list[Place]) -> list[precedents.Key]:
+    """For the cache: its program, and the files that its words name, other than the declared `places`."""
+    words = [fill(word, values) for word in program.mentions]
+    if program.staging:  # only what is sent is there
+        words = [word for word in words if os.path.isabs(word)]
+    declared = {place.path for place in places}
+    named = [path for word in words if word not in declared for path in _files_named(word)]
+    if named:
+        tops = tuple(os.path.abspath(place.path) + b"/" for place in places)
+        named = [path for path in dict.fromkeys(named) if not (os.path.abspath(path) + b"/").startswith(tops)]
+    read: list[precedents.Key] = [("mentioned", path) for path in named]
+    is_sent = executable and program.staging and not os.path.isabs(executable)
+    return [*read, ("executable", executable)] if executable and not is_sent else read
+
+
+def _files_named(word: bytes) -> list[bytes]:
+    if word.startswith((b"/proc/", b"/sys/")):
+        return []
+    if os.path.isfile(word):
+        return [word]
+    is_pattern = (b"*" in word or b"?" in word or b"[" in word) and b"\0" not in word and b" " not in word
+    return sorted(filter(os.path.isfile, glob.glob(word))) if is_pattern else []
+
+
+class Files:
+    def __init__(self, site: Site, inputs: list[Place], outputs: list[Place]) -> None:
+        self._site = site
+        self._inputs = self._applying(inputs)
+        self._outputs = self._applying(outputs)
+        self._listings: dict[int, Listing] = {}
+        self._stamps: dict[int, bytes] = {}
+        self.read: list[FileRecord] = []
+
+    @property
+    def places(self) -> list[Place]:
+        return [*self._inputs.values(), *self._outputs.values()]
+
+    def inspect(
+        self, others: list[precedents.Key], precedent: Precedent | str | None, rebuild: bool
+    ) -> precedents.Comparison | None:
+        """Checksum what the task reads, and compare it all with its precedent, if it is cached."""
+        known = precedents.by_key(precedent.files) if isinstance(precedent, Precedent) else {}
+        record, pulse = self._site.sums.record, self._pulse
+        here: list[precedents.Key] = [
+            ("input", place.path) for place in self._inputs.values() if not place.staged
+        ] + others
+        if known:
+            here += [("output", place.path) for place in self._outputs.values() if not place.staged]
+        found = [record(role, path, path, pulse, known.get(precedents.key_of(role, path))) for role, path in here]
+        present = [file for file in found if file] + self._survey(list(known.values()))
+        self.read = [file for file in present if file.role != "output"]
+        if precedent is None:
+            return None
+        temps = () if rebuild else [place.path for place in self._outputs.values() if place.declared.temp]
+        return precedents.compare(precedent, present, temps)
+
+    def prepare(self) -> int:
+        """Returns the bytes that were sent here."""
+        found = {file.path for file in self.read if file.role == "input"}
+        for place in self._inputs.values():
+            if place.path not in found:
+                raise Trouble("start", f"no such input: {legible(place.path)}")
+        crossed, site = 0, self._site
+        for index, listing in self._listings.items():
+            _make_parent(name := self._inputs[index].name)
+            crossed += transfer.stage_in(site.supervisor, site.depot, index, listing, name, self._pulse)
+        for index, place in self._outputs.items():
+            if tree := checksums.walk(place.here):
+                time.sleep(max(0, checksums.unsettled_for(tree)))
+                self._stamps[index] = checksums.stamp(tree)
+            else:
+                _make_parent(place.here)
+        return crossed
+
+    def collect(self) -> tuple[list[FileRecord], int]:
+        """The outputs' records, and the bytes that were sent back."""
+        listings = {}
+        for index, place in self._outputs.items():
+            tree = self._await_output(place)
+            # A sandbox is new, so what was sent there may rightly be sent back as it is.
+            if not tree or (self._stamps.get(index) == checksums.stamp(tree) and not place.staged):
+                how = "left untouched" if tree else "not made"
+                raise Trouble("output", f"output {legible(place.path)} was {how}", exit_code=None)
+            listings[index] = self._site.sums.listing("output", place.path, place.here, tree, self._keep_up)
+        staged = {index: (place.here, listings[index]) for index, place in self._outputs.items() if place.staged}
+        if sum(len(listing.entries) for _, listing in staged.values()) > MOST_ENTRIES:
+            raise Trouble("output", f"a task can send back at most {MOST_ENTRIES:,} files", exit_code=None)
+        if staged:
+            transfer.stage_out(self._site.supervisor, staged)
+        return [listing.record for listing in listings.values()], sum(each.record.size for _, each in staged.values())
+
+    def _applying(self, places: list[Place]) -> dict[int, Place]:
+        return {
+            at: place
+            for at, place in enumerate(places)
+            if not place.declared.where or self._site.meets(place.declared.where)
+        }
+
+    def _survey(self, known: list[FileRecord]) -> list[FileRecord]:
+        wanted = [index for index, place in self._inputs.items() if place.staged]
+        compare = bool(known) and any(place.staged for place in self._outputs.values())
+        if not (wanted or compare):
+            return []
+        [surveyed] = transfer.ask_all(self._site.supervisor, [Survey(wanted, known, compare)], Surveyed, "start")
+        self._listings = {index: listing for index, listing in zip(wanted, surveyed.inputs, strict=True) if listing}
+        return [listing.record for listing in self._listings.values()] + surveyed.outputs
+
+    def _await_output(self, place: Place) -> checksums.Tree:
+        site, began, pause = self._site, time.monotonic(), 0.002
+        late = False
+        while not (tree := checksums.walk(place.here)) and not place.staged:
+            if time.monotonic() - began > site.patience or site.supervisor.stop:
+                site.patience = max(site.patience / 4, LEAST_LATE_SECONDS)
+                return tree
+            late = True
+            time.sleep(pause := min(2 * pause, 0.1))
+            self._keep_up()
+            os.close(os.open(os.path.dirname(place.here.rstrip(b"/")) or b".", os.O_RDONLY))  # NFS then asks again
+        if late:
+            site.patience = LATE_SECONDS
+        return tree
+
+    def _keep_up(self) -> None:
+        self._site.supervisor.attend()
+
+    def _pulse(self) -> None:
+        self._keep_up()
+        if stop := self._site.supervisor.stop:
+            raise Trouble(stop, "", exit_code=None)
+
+
+def _make_parent(path: bytes) -> None:
+    parent = os.path.dirname(path.rstrip(b"/"))
+    if parent and not os.path.isdir(parent):
+        os.makedirs(parent, exist_ok=True)

@@ -1,0 +1,145 @@
+"""The phases that surround a command with files: cache, stage in, stage out; and in the courier, check and publish."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from jobyard.launch import scratch
+from jobyard.launch.attempt import Attempt, ending_of
+from jobyard.launch.checksums import Checksums
+from jobyard.launch.declared import Files, Site, what_it_reads
+from jobyard.launch.depot import Depot
+from jobyard.launch.inheritance import Environment
+from jobyard.launch.publishing import Candidate
+from jobyard.launch.runner import Deferred, Runner
+from jobyard.launch.troubles import CANNOT_START, NOT_FOUND, Trouble, legible
+from jobyard.launch.variables import Block
+from jobyard.model import errands
+from jobyard.model.files import BLOCK_BYTES, places
+from jobyard.model.records import Cause
+from jobyard.model.spec import STORAGE, bash
+from jobyard.model.templates import fill
+
+CHECK_SERIALS = 1 << 40  # a check's output follows the attempt's own
+_checksums: dict[bytes, Checksums] = {}  # they outlast allocations
+
+
+class Handler:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._assignment = assignment = runner.assignment
+        self._program = assignment.program
+        self._common = os.path.dirname(runner.events.scratch.folder)  # to the worker's launchers
+        sums = _checksums.setdefault(self._common, Checksums(os.path.join(self._common, b"sums")))
+        depot = Depot(os.path.join(self._common, b"store"), assignment.store_bytes)
+        self._site = Site(runner.events.supervisor, sums, depot, self._meets)
+
+    def perform(self, attempt: Attempt, extra: Environment) -> None:
+        runner, program = self._runner, self._program
+        if not program.staging:
+            self._perform_in(runner.enter(fill(program.cwd, attempt.values)), attempt, extra)
+            return
+        sandbox = runner.events.scratch.new_folder()
+        try:
+            with _on_error("host"):
+                os.chdir(sandbox)
+                if program.storage:
+                    scratch.make_private(lasting := os.path.join(self._common, b"storage"))
+                    os.symlink(lasting, STORAGE)
+            self._perform_in(sandbox, attempt, extra)
+        finally:
+            if not attempt.record.hit and not any(file.role == "output" for file in attempt.record.files):
+                self._rescue_streams(attempt)
+            os.chdir("/")
+            scratch.remove(sandbox)
+
+    def publish(self, attempt: Attempt) -> None:
+        assignment, terms, record = self._assignment, self._runner.terms, attempt.record
+        attempt_id = (assignment.step, record.position, terms.number)
+        scope = errands.scope(
+            self._program, assignment.context.cwd, attempt.values, assignment.job, terms.produced_on, attempt_id
+        )
+        candidate = Candidate(scope, terms.produced[record.position], self._site.sums)
+        attempt.streams.serial = CHECK_SERIALS
+        with _on_error("output"):
+            if self._program.check and candidate.needs_check():
+                self._check(attempt, candidate.folder_for_check(), scope.folder)
+            with attempt.own_phase("publish") as phase:
+                record.files = tuple(candidate.publish())
+                phase.bytes = sum(file.size for file in record.files)
+        record.exit_code = 0
+        candidate.discard()
+
+    def _perform_in(self, directory: bytes, attempt: Attempt, extra: Environment) -> None:
+        runner, assignment, record = self._runner, self._assignment, attempt.record
+        block = runner.variables.of_task(record.position, attempt.values, directory, extra)
+        inputs = places(self._program.inputs, attempt.values, assignment.job, assignment.host)
+        files = Files(
+            self._site, inputs, places(self._program.outputs, attempt.values, assignment.job, assignment.host)
+        )
+        with attempt.own_phase("stage-in") as phase, _on_error("start"):
+            if self._is_cached(attempt, files, block):
+                return
+            record.files = tuple(files.read)
+            phase.bytes = files.prepare()
+        attempt.watch_anew(runner.terms.limits)
+        runner.execute(attempt, block)
+        if record.exit_code == 0 and not attempt.watch.trouble:
+            with attempt.own_phase("stage-out") as phase, _on_error("output"):
+                outputs, phase.bytes = files.collect()
+            record.files += tuple(outputs)
+
+    def _is_cached(self, attempt: Attempt, files: Files, block: Block) -> bool:
+        program, terms, record = self._program, self._runner.terms, attempt.record
+        if not program.cache:
+            return bool(files.inspect([], None, rebuild=False))
+        executable = self._runner.starter.find(fill(program.argv[0], attempt.values), block.search)
+        read = what_it_reads(program, attempt.values, executable, files.places)
+        comparison = files.inspect(read, terms.precedents.get(record.position, ""), terms.rebuild)
+        assert comparison
+        if comparison.hit:
+            record.hit, record.exit_code, record.files = comparison.hit, 0, tuple(comparison.files)
+        elif terms.tentative:
+            raise Deferred
+        record.miss = comparison.miss
+        return bool(comparison.hit)
+
+    def _check(self, attempt: Attempt, folder: bytes, origin: bytes) -> None:
+        os.chdir(folder)
+        extra = {b"JOBYARD_HOST": os.fsencode(self._runner.terms.produced_on), b"JOBYARD_ORIGIN": origin}
+        block = self._runner.variables.of_task(attempt.record.position, attempt.values, folder, extra)
+        watch = attempt.watch_anew(self._runner.terms.limits, as_stderr=True)
+        phase = attempt.run("check", bash(self._program.check), block)
+        watch.clear()
+        if watch.trouble and watch.trouble.cause in ("start", "time"):
+            how = "did not end in time" if phase else f"could not start: {watch.trouble.error}"
+            raise Trouble("check", f"--check {how}", CANNOT_START)
+        if watch.trouble:
+            raise watch.trouble
+        if phase and phase.exit_code != 0:
+            how = "could not start" if phase.exit_code in (CANNOT_START, NOT_FOUND) else "rejected the result"
+            raise Trouble("check", f"--check {how}, with {ending_of(phase)}", phase.exit_code or 1)
+
+    def _rescue_streams(self, attempt: Attempt) -> None:
+        """Stream files come back only with a success. A failure's are wanted most, so they are kept as output."""
+        for stream, template in (("stdout", self._program.stdout), ("stderr", self._program.stderr)):
+            if template and not os.path.isabs(path := fill(template, attempt.values)):
+                with suppress(OSError), open(path, "rb") as file:
+                    while data := file.read(BLOCK_BYTES):
+                        attempt.streams.add("stdout" if stream == "stdout" else "stderr", data)
+
+    def _meets(self, requirement: str) -> bool:
+        from jobyard.model import where  # slow to import
+
+        return self._assignment.offer is not None and where.matches(
+            requirement, self._assignment.host, self._assignment.offer
+        )
+
+
+@contextmanager
+def _on_error(cause: Cause) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f"{legible(os.fsencode(error.filename))}: " if isinstance(error.filename, str | bytes) else ""
+        raise Trouble(cause, f"{where}{error.strerror}", None if cause == "output" else CANNOT_START) from None

@@ -1,0 +1,73 @@
+"""The latest success of each recipe, for `--cache`."""
+
+from collections.abc import Iterable
+
+from jobyard.model import files, recipes
+from jobyard.model.codec import decode, encode
+from jobyard.model.files import FileRecord, Precedent, Recipe
+from jobyard.model.records import Record
+from jobyard.store.database import Database
+from jobyard.store.reader import Reader
+
+_MOST_RECIPES = 20_000  # remembered from hand-out to record
+Origin = tuple[int, int, int]  # of an attempt: step, position and number
+
+
+class Cache:
+    def __init__(self, database: Database, reader: Reader) -> None:
+        self._database = database
+        self._reader = reader
+        self._recipes: dict[tuple[int, int], Recipe] = {}
+
+    def drop_caches(self) -> None:
+        self._recipes.clear()
+
+    def recipe(self, step: int, position: int) -> Recipe:
+        if (recipe := self._recipes.get((step, position))) is None:
+            if len(self._recipes) > _MOST_RECIPES:
+                self._recipes.clear()
+            stored = self._reader.spec(step)
+            folder, values = self._reader.directory(stored.job), self._reader.values(step, position)
+            recipe = self._recipes[step, position] = recipes.recipe(stored.spec.program, folder, values)
+        return recipe
+
+    def precedent(self, recipe: Recipe, after_temps: bool) -> Precedent | str:
+        """Or else why there is none. With `after_temps`, inputs may be missing because they were tidied away."""
+        found = self._database.value("precedent", recipe.identity)
+        if found is None:
+            return self._why_none(recipe)
+        precedent = Precedent(decode(found, list[FileRecord]))
+        for file in precedent.files if after_temps else ():
+            if file.role in ("input", "mentioned") and (
+                sha256 := self._database.value("temp", files.absolute(recipe.folder, file.path))
+            ):
+                precedent.deleted[file.path] = sha256
+        return precedent
+
+    def origins(self, step: int, positions: Iterable[int]) -> dict[int, Origin]:
+        """For those of these tasks whose precedents printed something."""
+        rows = (
+            (position, self._database.run("origin", self.recipe(step, position).identity).fetchall())
+            for position in positions
+        )
+        return {position: found[0] for position, found in rows if found}
+
+    def remember(self, step: int, number: int, records: list[Record]) -> None:
+        """These are successes, or hits, which take over from them."""
+        entries, temps = [], []
+        for record in records:
+            recipe = self.recipe(step, record.position)
+            del self._recipes[step, record.position]
+            origin = (step, record.position, number)
+            entries.append((recipe.identity, recipe.first_output, *origin, recipe.aspects, encode(record.files)))
+            temps += [
+                (recipe.temps[file.path], file.sha256, step)
+                for file in record.files
+                if file.role == "output" and file.path in recipe.temps
+            ]
+        self._database.run_many("save_precedent", entries)
+        self._database.run_many("save_temp", temps)
+
+    def _why_none(self, recipe: Recipe) -> str:
+        aspects = recipe.first_output and self._database.value("aspects_by_output", recipe.first_output)
+        return recipes.difference(aspects, recipe.aspects) if aspects else recipes.UNPRECEDENTED

@@ -1,0 +1,117 @@
+"""Writes what happened: attempts, their output, and what the cache learns from them."""
+
+from msgspec.structs import replace
+
+from jobyard.model import changes
+from jobyard.model.changes import Judgement
+from jobyard.model.codec import decode, encode
+from jobyard.model.records import Chunk, Record
+from jobyard.store.archive import Archive
+from jobyard.store.cache import Cache, Origin
+from jobyard.store.database import Database
+from jobyard.store.packs import INLINE_LIMIT, Packs
+from jobyard.store.reader import Reader
+
+_COPIED = 1 << 20  # the first serial of copied chunks, after any that `--setup` printed
+
+
+class Ledger:
+    def __init__(self, database: Database, packs: Packs, reader: Reader, archive: Archive, cache: Cache) -> None:
+        self._database = database
+        self._packs = packs
+        self._reader = reader
+        self._archive = archive
+        self.cache = cache
+
+    def account(self, change: changes.Accounted) -> None:
+        records, judgements, number, host = change.records, change.judgements, change.number, change.host
+        job, step = change.circumstances.allocation.job, change.circumstances.allocation.step
+        successes = sum([judgement.cause == "ok" for judgement in judgements.values()])
+        peak, longest = max([record.peak for record in records]), max([record.wall for record in records])
+        shared = encode(change.circumstances)
+        report = self._database.run("add_report", step, host, successes, peak, longest, shared).lastrowid
+        rows = [
+            (job, step, each.position, number, report, host, *_columns(each, judgements[each.position]))
+            for each in records
+        ]
+        self._database.run_many("add_attempt", rows)
+        self._learn(step, number, records, judgements)
+
+    def conclude(self, change: changes.Concluded) -> None:
+        """Each attempt gains the courier's phases and verdict, and a new id, since only now has it ended."""
+        step, number, merged = change.step, change.number, []
+        for added in change.records:
+            judged = change.judgements[added.position]
+            [(job, report, host, gist, stored)] = self._database.run(
+                "take_attempt", step, added.position, number
+            ).fetchall()
+            record = decode(stored, Record)
+            record = replace(record, phases=record.phases + added.phases, trouble=added.trouble, error=added.error)
+            record.last_words, record.gist = added.last_words, gist if judged.cause == "ok" else added.gist
+            if judged.cause == "ok":
+                record.files = (*(file for file in record.files if file.role != "output"), *added.files)
+            else:
+                self._database.run("discount_success", report)
+            self._database.run(
+                "add_attempt", job, step, record.position, number, report, host, *_columns(record, judged)
+            )
+            merged.append(record)
+        self._learn(step, number, merged, change.judgements)
+
+    def account_late(self, change: changes.AccountedLate) -> None:
+        report = change.report
+        positions = [record.position for record in report.records] + [chunk.position for chunk in report.chunks]
+        lost = set(
+            self._database.column(
+                "lost_on_host", report.step, min(positions), max(positions), report.number, change.host
+            )
+        )
+        if lost and self._reader.has_step(report.step):
+            late = [record for record in report.records if record.position in lost]
+            self._database.run_many(
+                "fill_in_attempt", [(encode(each), report.step, each.position, report.number) for each in late]
+            )
+            self.keep(
+                report.step,
+                report.number,
+                [c for c in report.chunks if c.position in lost and c.stream != "checkpoint"],
+            )
+
+    def keep(self, step: int, number: int, chunks: list[Chunk]) -> None:
+        rows = []
+        for chunk in chunks:
+            data: bytes | None = chunk.data
+            offset = None
+            if len(chunk.data) > INLINE_LIMIT:
+                if self._database.value("has_chunk", step, chunk.position, number, chunk.serial):
+                    continue  # sent again; a second copy in the pack would have no row by which to erase it
+                pack = self._packs.path(self._reader.spec(step).job, step, chunk.position, number, chunk.stream)
+                data, offset = None, self._packs.append(pack, chunk.data)
+            rows.append((step, chunk.position, number, chunk.serial, chunk.stream, len(chunk.data), offset, data))
+        self._database.run_many("add_chunk", rows)
+
+    def _learn(self, step: int, number: int, records: list[Record], judgements: dict[int, Judgement]) -> None:
+        good = [
+            each for each in records if each.hit or (each.miss and judgements[each.position].outcome == "succeeded")
+        ]
+        if good:
+            for position, origin in self.cache.origins(step, [each.position for each in good if each.hit]).items():
+                self._copy_output(origin, (step, position, number))
+            self.cache.remember(step, number, good)
+
+    def _copy_output(self, origin: Origin, attempt: Origin) -> None:
+        """A hit prints what its precedent printed, and goes on doing so when that is forgotten."""
+        (step, position, number), serial, mark = origin, -1, (origin[1], origin[2], -1)
+        job, full = self._reader.spec(step).job, True
+        while full:
+            page = self._archive.chunks_in_order(job, step, mark, position + 1, ("stdout", "stderr"), number)
+            chunks = [
+                Chunk(attempt[1], _COPIED + (serial := serial + 1), each.stream, each.data) for each in page.chunks
+            ]
+            self.keep(attempt[0], attempt[2], chunks)
+            mark, full = page.mark, page.full
+
+
+def _columns(record: Record, judged: Judgement) -> tuple[object, ...]:
+    status = -record.signal if record.signal else record.exit_code or 0
+    return judged.cause, judged.blame, judged.outcome, status, record.gist, encode(record)
