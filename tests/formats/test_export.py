@@ -46,6 +46,7 @@ def attempt(task="1", **changes):
         peak_memory_bytes=2 << 20,
         peak_memory_is_bound=False,
         command="sort -t '' 'a b'",
+        argv=["sort", "-t", "", "a b"],
         executable="/usr/bin/sort",
         cwd="/lab",
         umask=0o22,

@@ -1,12 +1,10 @@
 """What both exports say, in the forms that both want."""
 
 import os
-import shlex
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from jobyard.model.records import Machine
-from jobyard.model.views import AttemptInfo
 
 SUCCESSES = ("ok", "cached")
 
@@ -28,14 +26,6 @@ def moment(seconds: float) -> datetime:
 
 def timestamp(when: datetime) -> str:
     return when.isoformat(timespec="milliseconds")
-
-
-def arguments(attempt: AttemptInfo) -> list[str]:
-    """The program, then its arguments."""
-    try:
-        return shlex.split(attempt.command)
-    except ValueError:  # a shell line that only bash can take apart
-        return [attempt.command]
 
 
 def uname(machine: Machine) -> Uname:

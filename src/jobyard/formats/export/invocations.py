@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterable, Iterator
 
 from jobyard.formats.export.block_yaml import Octal, list_item
-from jobyard.formats.export.facts import SUCCESSES, arguments, known, moment, uname
+from jobyard.formats.export.facts import SUCCESSES, known, moment, uname
 from jobyard.model.records import signal_name
 from jobyard.model.views import AttemptInfo, FileInfo, JobStatus, PhaseInfo
 
@@ -26,7 +26,7 @@ def kickstart(status: JobStatus, attempts: Iterable[AttemptInfo]) -> Iterator[by
 
 
 def _invocation(status: JobStatus, attempt: AttemptInfo) -> Fields:
-    program, *rest = arguments(attempt) or [""]
+    program, *rest = attempt.argv or [attempt.command]
     jobs = {_JOBS[phase.name]: _job(phase) for phase in attempt.phases if phase.name in _JOBS}
     jobs["mainjob"] = (jobs.get("mainjob") or _job_not_seen(attempt)) | {
         "executable": {"file_name": attempt.executable or program},

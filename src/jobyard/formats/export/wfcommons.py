@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.json import encode
 
 from jobyard import __version__
-from jobyard.formats.export.facts import SUCCESSES, arguments, known, moment, readable, timestamp, uname
+from jobyard.formats.export.facts import SUCCESSES, known, moment, readable, timestamp, uname
 from jobyard.model.errors import Refused
 from jobyard.model.records import Machine
 from jobyard.model.views import AttemptInfo, FileInfo, JobStatus
@@ -105,7 +105,9 @@ def _span(run: _Run, status: JobStatus) -> dict[str, object]:
 
 
 def _execution(attempt: AttemptInfo) -> dict[str, object]:
-    program, *rest = [readable(word) or "''" for word in arguments(attempt) or [""]]  # the schema has no empty words
+    program, *rest = [
+        readable(word) or "''" for word in attempt.argv or [attempt.command]
+    ]  # the schema has no empty words
     return known(
         {
             "id": _id(attempt.task),

@@ -83,7 +83,8 @@ def _requirement(clause: Branch, source: Source) -> str:
     hosts = hosts_where(expression[0], True, source, keyword) if expression else True
     if hosts is False:
         source.remark(keyword, "no host can meet these requirements")
-    return "" if hosts is True else str(hosts)
+        return f"False # the requirements on line {keyword.line} can never be met"  # a refusal quotes it
+    return "" if hosts is True else hosts
 
 
 def _draft(number: int, keyword: Token, clauses: _Clauses, source: Source) -> Draft:
