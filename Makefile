@@ -9,7 +9,11 @@ unexport PYTHONDONTWRITEBYTECODE
 # An editable install with the tools, and a regular one, as users have it.
 DEV := .venv
 REGULAR := build/venv
-LOCKED := -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+INSTALL := -m pip install --quiet --disable-pip-version-check
+LOCKED := $(INSTALL) --constraint requirements.lock
+
+# A peer with an environment and pins of its own, as its many packages would change Jobyard's.
+SNAKEMAKE := build/snakemake
 
 .PHONY: demo test lint bench soak lock
 
@@ -28,6 +32,7 @@ lint: $(DEV)/.installed
 # make bench [ONLY=name] [ROUNDS=n] [SCALE=0.1] [PUBLISH=1]
 bench: $(REGULAR)/.installed
 	-$(REGULAR)/bin/python $(LOCKED) hyperqueue
+	-$(MAKE) --no-print-directory $(SNAKEMAKE)/.installed
 	$(REGULAR)/bin/python -m bench $(ONLY) $(ROUNDS:%=--rounds %) $(SCALE:%=--scale %) $(if $(PUBLISH),--publish)
 
 soak: $(DEV)/.installed
@@ -36,10 +41,15 @@ soak: $(DEV)/.installed
 # Pins the newest versions that pyproject.toml allows.
 lock:
 	$(PYTHON) -m venv --clear build/lock
-	build/lock/bin/python -m pip install --quiet --disable-pip-version-check '.[dev,peers]'
+	build/lock/bin/python $(INSTALL) '.[dev,peers]'
 	echo '# Written by `make lock`.' > build/lock/pins
 	build/lock/bin/python -m pip freeze --exclude jobyard >> build/lock/pins
 	mv build/lock/pins requirements.lock
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/python $(INSTALL) snakemake
+	echo '# Written by `make lock`.' > build/lock/pins
+	build/lock/bin/python -m pip freeze >> build/lock/pins
+	mv build/lock/pins bench/snakemake.lock
 
 # The build backend comes first and is then used in place, so that it is pinned too.
 $(DEV)/.backend $(REGULAR)/.backend: requirements.lock
@@ -53,4 +63,9 @@ $(DEV)/.installed: $(DEV)/.backend pyproject.toml
 
 $(REGULAR)/.installed: $(REGULAR)/.backend pyproject.toml $(shell find src -name __pycache__ -prune -o -print)
 	$(REGULAR)/bin/python $(LOCKED) --no-build-isolation --compile .
+	touch $@
+
+$(SNAKEMAKE)/.installed: bench/snakemake.lock
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python $(INSTALL) --requirement $<
 	touch $@

@@ -1,30 +1,37 @@
-"""The yardstick, and the other tools that run many commands. Each returns a rate, in tasks a second."""
+"""The yardstick, and the other tools that run commands. Each returns tasks a second, or for a pipeline its seconds."""
 
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from bench.harness import SLOTS, Plan, timed, verify
+from bench.figures import Skipped
+from bench.harness import CHECKOUT, SLOTS, Plan, timed, verify
 
 PROGRAMS = Path(__file__).parent / "programs"
 XARGS, PARALLEL, HYPERQUEUE = "xargs -P", "GNU parallel", "HyperQueue"
+MAKE, SNAKEMAKE = "make -j", "Snakemake"
 
+_COMMANDS = {
+    XARGS: "xargs",
+    PARALLEL: "parallel",
+    MAKE: "make",
+    SNAKEMAKE: str(CHECKOUT / "build" / "snakemake" / "bin" / "snakemake"),
+}
 _LOOPBACK_ALONE = (
     *("unshare", "--net", "--uts", *(["--map-root-user"] if os.geteuid() else [])),
     *("sh", "-ec", 'hostname localhost; ip link set lo up; exec "$@"', "sh"),
 )
 
 
-def why_missing(peer: str) -> str | None:
-    if peer != HYPERQUEUE:
-        program = {XARGS: "xargs", PARALLEL: "parallel"}[peer]
-        return None if _works(program, "--version") else "not installed"
-    if not find_spec("hyperqueue"):
-        return "not installed"
-    return None if _works(*_LOOPBACK_ALONE, "true") else "no network namespace"
+def sort_out(contenders: dict[str, Callable]) -> tuple[dict[str, Callable], list[Skipped]]:
+    """The peers that can run here, and those that cannot."""
+    reasons = {peer: _why_missing(peer) for peer in contenders}
+    present = {peer: measure for peer, measure in contenders.items() if not reasons[peer]}
+    return present, [Skipped(peer, reason) for peer, reason in reasons.items() if reason]
 
 
 def numbered_lines(count: int) -> bytes:
@@ -57,6 +64,25 @@ def parallel(plan: Plan, program: str, lines: bytes, prints: bytes) -> float:
 def hyperqueue(plan: Plan, count: int) -> float:
     argv = (sys.executable, PROGRAMS / "hyperqueue_run.py", count, SLOTS, plan.folder)
     return count / float(timed(*_LOOPBACK_ALONE, *argv).output)
+
+
+def make(folder: Path) -> float:
+    """The flags of a make that runs the benchmarks must not reach this one."""
+    env = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
+    return timed(_COMMANDS[MAKE], "-j", SLOTS, cwd=folder, env=env).seconds
+
+
+def snakemake(folder: Path) -> float:
+    env = os.environ | {"XDG_CACHE_HOME": str(folder / ".cache")}
+    return timed(_COMMANDS[SNAKEMAKE], "--cores", SLOTS, cwd=folder, env=env).seconds
+
+
+def _why_missing(peer: str) -> str | None:
+    if peer != HYPERQUEUE:
+        return None if _works(_COMMANDS[peer], "--version") else "not installed"
+    if not find_spec("hyperqueue"):
+        return "not installed"
+    return None if _works(*_LOOPBACK_ALONE, "true") else "no network namespace"
 
 
 def _works(*argv: str) -> bool:

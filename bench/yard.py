@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,9 +37,9 @@ class Yard:
         """The newest job's tasks, by state."""
         return {state: count for state, count in self.client.job("last").status().counts.items() if count}
 
-    def add_workers(self, names: list[str], slots: int) -> None:
+    def add_workers(self, names: list[str], slots: int, options: Sequence[object] = ()) -> None:
         for name in names:
-            argv = [JOBYARD, "worker", "--name", name, "--cpus", str(slots)]
+            argv = [JOBYARD, "worker", "--name", name, "--cpus", str(slots), *map(str, options)]
             self._workers.append(subprocess.Popen(argv, env=self._env, stderr=subprocess.DEVNULL))
         self.await_hosts(len(self._workers))
         self.warm_up(slots * len(self._workers))
@@ -90,6 +90,17 @@ def default_yard(plan: Plan, server_env: dict[str, str] | None = None) -> Iterat
     with _started(plan, env=server_env) as yard:
         yard.warm_up(SLOTS)
         verify("the local worker's slots", [host.cpus for host in yard.client.hosts()], [SLOTS])
+        yield yard
+
+
+@contextmanager
+def yard_over_tls(plan: Plan) -> Iterator[Yard]:
+    """Its one worker has joined by invitation, and has its scratch space on the home's file system."""
+    with _started(plan, "--no-local-worker", "--listen", "127.0.0.1:0") as yard:
+        invitation, scratch = yard.home / "far.invitation", yard.home / "far.scratch"
+        invitation.write_text(yard.client.invite_worker())
+        scratch.mkdir()
+        yard.add_workers(["far"], slots=1, options=("--join", invitation, "--scratch", scratch))
         yield yard
 
 

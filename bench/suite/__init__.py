@@ -1,6 +1,6 @@
 """Every benchmark, by the name that `ONLY=` takes. Each is given the plan, and yields figures."""
 
-from bench.suite import core, faults, history, idle, scheduling, submitting, throughput
+from bench.suite import core, faults, history, idle, pipelines, sandboxes, scheduling, submitting, throughput
 
 BENCHMARKS = {
     "spawn": throughput.spawn,
@@ -16,4 +16,8 @@ BENCHMARKS = {
     "restart": history.restart,
     "why": history.why,
     "core": core.core,
+    "pipeline": pipelines.pipeline,
+    "large-pipeline": pipelines.large_pipeline,
+    "staging": sandboxes.staging,
+    "replicas": sandboxes.replicas,
 }

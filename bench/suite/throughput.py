@@ -1,11 +1,10 @@
 """How fast very short tasks run, beside the yardstick and the peers."""
 
 import time
-from collections.abc import Callable
 from functools import partial
 
 from bench import peers
-from bench.figures import COUNT, PER_SECOND, SHARE, TIMES, AtLeast, Figure, Skipped, ratios
+from bench.figures import COUNT, PER_SECOND, SHARE, TIMES, AtLeast, Figure, ratios
 from bench.harness import Plan, verify
 from bench.peers import HYPERQUEUE, PARALLEL, XARGS, numbered_lines
 from bench.yard import Yard, default_yard
@@ -19,7 +18,7 @@ def spawn(plan: Plan):
     """20,000 runs of /bin/true, from submit to the end of wait"""
     count = plan.sized(20_000)
     commits: list[int] = []
-    present, skipped = _sort_out(
+    present, skipped = peers.sort_out(
         {
             XARGS: partial(peers.xargs, "/bin/true", numbered_lines(count), prints=b""),
             # These two are so slow that their rate is taken from less work.
@@ -46,7 +45,7 @@ def spawn(plan: Plan):
 def lines(plan: Plan):
     """10,000 lines through `run --each-line`, each printed by /bin/echo"""
     many, few = numbered_lines(plan.sized(10_000)), numbered_lines(plan.sized(1000))
-    present, skipped = _sort_out(
+    present, skipped = peers.sort_out(
         {
             XARGS: partial(peers.xargs, "/bin/echo", many, prints=many),
             PARALLEL: partial(peers.parallel, plan, "/bin/echo", few, prints=few),
@@ -58,12 +57,6 @@ def lines(plan: Plan):
         yield Figure(f"Jobyard / {name}", ratios(rates[JOBYARD], rates[name]), TIMES, *targets)
     yield from skipped
     yield Figure(JOBYARD, rates[JOBYARD], PER_SECOND)
-
-
-def _sort_out(contenders: dict[str, Callable[[], float]]) -> tuple[dict[str, Callable[[], float]], list[Skipped]]:
-    reasons = {peer: peers.why_missing(peer) for peer in contenders}
-    present = {peer: rate for peer, rate in contenders.items() if not reasons[peer]}
-    return present, [Skipped(peer, reason) for peer, reason in reasons.items() if reason]
 
 
 def _spawn_rate(plan: Plan, count: int) -> float:
