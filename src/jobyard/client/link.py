@@ -34,7 +34,7 @@ class _Connection:
         self.socket = connect_locally(path)
         self._frames = Frames()
         try:
-            self._exchange(Greeting(PROTOCOL, "client"), Greeted, timeout=None)
+            self._exchange(Greeting(PROTOCOL, "client"), Greeted, timeout=daemon.PATIENCE)
         except BaseException:
             self.socket.close()
             raise
@@ -115,6 +115,6 @@ class Link:
             else:
                 try:
                     return _Connection(owner.socket)
-                except OSError:  # it is starting, or ending
+                except OSError:  # it is starting, ending or frozen
                     time.sleep(daemon.POLL)
         raise Unreachable("The server does not answer.", f"See {self.home.log}, or try: jobyard server restart")

@@ -1,4 +1,4 @@
-"""Hands tasks out, in batches that take about 50 ms, and calls them back."""
+"""Hands tasks out, in batches that take 50 to 200 ms, and calls them back."""
 
 from msgspec.structs import replace
 
@@ -11,8 +11,9 @@ from jobyard.model.orders import Limits, Recall, Run
 from jobyard.model.ranges import Ranges
 from jobyard.model.tasks import History, Intent, Standing
 
-BATCH_SECONDS = 0.05
-MOST_TASKS = 256  # in a batch; with the largest rows, that still fits a frame
+# A batch costs as much as four spawns. Batches grow with their slot's age, beside which the delay to others is small.
+SHORTEST_BATCH, LONGEST_BATCH, BATCH_PER_AGE = 0.05, 0.2, 0.25
+MOST_TASKS = 500  # in a batch
 LONG_TASK = 0.25  # seconds; beside this, the wait for the next task no longer matters
 CHECK_SECONDS = 3600
 LAST_HOST_PAUSE = 0.25
@@ -33,7 +34,7 @@ def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
     size = 1
     if slot.task_seconds and not _goes_singly(slot, history):
         fair_share = step.stored.counts["waiting"] // (2 * len(step.slots))  # so that the slots finish together
-        size = max(1, min(int(BATCH_SECONDS / slot.task_seconds), fair_share, MOST_TASKS))
+        size = max(1, min(int(_batch_seconds(slot, yard.now) / slot.task_seconds), fair_share, MOST_TASKS))
     if history.issued:  # its replicas have used up numbers
         history = replace(history, attempts=max(history.attempts, history.issued), issued=0, copies=0)
     batch = open_batch(yard, slot, yard.new_id(), history)
@@ -73,7 +74,7 @@ def order_for(batch: Batch) -> Run:
         batch.open_tasks(),
         number=batch.number,
         limits=batch.limits,
-        patience=3 * BATCH_SECONDS + 2 * min(slot.task_seconds or 0, LONG_TASK),
+        patience=3 * _batch_seconds(slot, batch.started) + 2 * min(slot.task_seconds or 0, LONG_TASK),
         tolerance=_tolerance(slot),
         rerunnable=slot.worker.is_courier or not slot.step.policy.no_rerun,
         resumed=history.resumed,
@@ -95,6 +96,10 @@ def recall(yard: Yard, step: Step, standing: Standing, tasks: Ranges, intent: In
         worker = yard.batches[standing.batch].slot.worker
         yard.send(worker, Recall(standing.allocation, standing.batch, tasks.copy(), intent.stop))
         move(yard, step, tasks, standing, replace(standing, intent=intent))
+
+
+def _batch_seconds(slot: Slot, now: float) -> float:
+    return min(max(SHORTEST_BATCH, BATCH_PER_AGE * (now - slot.opened)), LONGEST_BATCH)
 
 
 def _goes_singly(slot: Slot, history: History) -> bool:

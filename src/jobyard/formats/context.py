@@ -14,7 +14,7 @@ _LIMITS = [name for name in dir(resource) if name.startswith("RLIMIT_") and name
 
 def capture_context(clean_env: bool, folder: bytes = b"") -> Context:
     """Tasks start from `folder`, which is relative to the current directory."""
-    env = dict(os.environb)
+    env = _environment()
     return Context(
         cwd=_absolute(folder) if folder else _directory(),
         env={name: env[name] for name in _ESSENTIAL_VARIABLES if name in env} if clean_env else env,
@@ -23,6 +23,17 @@ def capture_context(clean_env: bool, folder: bytes = b"") -> Context:
         user=_user(),
         host=os.uname().nodename,
     )
+
+
+def _environment() -> dict[bytes, bytes]:
+    """Less the LC_CTYPE that Python gives itself under the C locale, which would change what `wc` or `grep` do."""
+    env = dict(os.environb)
+    if env.get(b"LC_CTYPE") in (b"C.UTF-8", b"C.utf8", b"UTF-8"):
+        with open("/proc/self/environ", "rb") as file:
+            started_with = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+        del env[b"LC_CTYPE"]
+        env |= {name: value for name, _, value in started_with if name == b"LC_CTYPE"}
+    return env
 
 
 def _directory() -> bytes:

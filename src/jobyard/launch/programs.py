@@ -11,6 +11,7 @@ from jobyard.launch import libc
 from jobyard.launch.troubles import SCARCITY, cannot_run, first_bytes
 
 _TRIES = 5
+_SLASH = ord("/")  # looking for a bytes object in another raises and catches an exception within
 _INTERPRETER = re.compile(rb"#![ \t]*([^ \t\n\0]+)")
 _OWN_TOOLS = (b"bash", b"prlimit")  # Jobyard's to find, whatever the task's PATH
 
@@ -53,7 +54,7 @@ class Starter:
         return libc.spawn(script[0], libc.strings(script), envp, stdio, self._own_group)
 
     def find(self, program: bytes, search: bytes) -> bytes | None:
-        if b"/" in program:
+        if _SLASH in program:
             return program
         if path := self.found.get((program, search)):
             return path

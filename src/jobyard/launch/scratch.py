@@ -20,10 +20,12 @@ class Scratch:
 
     def empty_tmp(self) -> bool:
         """Make sure that `tmp` is as good as new, and say whether it had to be replaced."""
-        with suppress(OSError):
+        try:  # `suppress` is slow, and this runs for every task
             status = os.stat(self.tmp)
             if (status.st_mtime_ns, status.st_mode) == self._untouched:
                 return False
+        except OSError:
+            pass
         remove(self.tmp)
         self.tmp = self.new_folder()
         # Set back, so that any change shows, however coarse the file system's clock.

@@ -14,7 +14,7 @@ _LAST_LINES = 3
 _LONGEST_LINE = 200
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _TELLING = re.compile(r"error|exception|fatal|fail|cannot|can't|denied|no such|not found|invalid|abort", re.IGNORECASE)
-_VARYING = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|[^\s:,()]*[/0-9][^\s:,()]*""")
+_VARYING = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|[^\s:,()\[\]]*[/0-9][^\s:,()\[\]]*""")
 
 
 class Trouble(Exception):

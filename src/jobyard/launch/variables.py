@@ -21,6 +21,7 @@ class Variables:
         variables = assignment.program.variables
         self._scratch = scratch
         self._varying = [(name, value) for name, value in variables if has_fields(value)]
+        self._varying_search = dict(self._varying).get(b"PATH")
         self.shared = inheritance.environment(assignment.context, os.environb) | assignment.variables
         self.shared.pop(b"TMPDIR", None)
         self.shared |= {name: fill(value, []) for name, value in variables if not has_fields(value)}
@@ -34,19 +35,23 @@ class Variables:
 
     def of_task(self, position: int, values: Row, directory: bytes, extra: Environment) -> Block:
         """Good until the next call. Within a batch, `extra` has the same names each time."""
-        own = {
-            b"JOBYARD_TASK": values[TASK],
-            b"JOBYARD_ITEM": values[ITEM],
-            b"JOBYARD_PROGRESS": self._scratch.progress_file(position),
-            b"PWD": directory,
-            **extra,
-        }
-        for name, template in self._varying:
-            own[name] = fill(template, values)
+        own = [
+            b"JOBYARD_TASK=" + values[TASK],
+            b"JOBYARD_ITEM=" + values[ITEM],
+            b"JOBYARD_PROGRESS=" + self._scratch.progress_file(position),
+            b"PWD=" + directory,
+        ]
+        if extra or self._varying:
+            named = _parsed(own) | extra | {name: fill(template, values) for name, template in self._varying}
+            own = [b"=".join(pair) for pair in named.items()]
         if self._scratch.empty_tmp() or self._block is None:
-            self._block = Block(own | {b"TMPDIR": self._scratch.tmp} | self.shared | self._of_batch | own)
+            self._block = Block(_parsed(own) | {b"TMPDIR": self._scratch.tmp} | self.shared | self._of_batch)
         block = self._block
-        for at, pair in enumerate(own.items()):
-            block.envp[at] = b"=".join(pair)
-        block.search = own.get(b"PATH", block.search)
+        block.envp[: len(own)] = own  # type: ignore[assignment]
+        if self._varying_search:
+            block.search = fill(self._varying_search, values)
         return block
+
+
+def _parsed(entries: list[bytes]) -> Environment:
+    return dict(entry.split(b"=", 1) for entry in entries)

@@ -21,6 +21,7 @@ LONGEST_TICK = 1.0
 LONGEST_TICK_UNDER_MEM = 0.1
 OVERSLEPT = 1.0  # a wake-up this late means that the host was frozen
 RUNAWAY_BYTES = 1 << 30  # growth that ends a task's grace, before it takes all of the host's memory
+_SIGNAL_BYTES = 128
 LINGER = 1.0  # for `command > >(gzip > file)`, whose gzip ends after the shell
 
 
@@ -115,15 +116,16 @@ class Watch:
 
     def _step(self, at_most: float = math.inf) -> None:
         events = self._events
-        timeout = max(0, min(self._tick_at - monotonic(), at_most))
+        if not 0 < (timeout := self._tick_at - monotonic()) < at_most:  # the usual case skips `min`, which is slow
+            timeout = max(0, min(timeout, at_most))
         ready = events.poller.poll(timeout * 1000)
         now = monotonic()
-        if not self._events.paused:
+        if not events.paused:
             self.age += now - self._seen if now - self._seen < timeout + OVERSLEPT else timeout
         self._seen = now
         for descriptor, _ in ready:
             if descriptor == events.children:
-                os.read(descriptor, 4096)
+                os.read(descriptor, _SIGNAL_BYTES)
                 self._reap()
             elif descriptor == events.control:
                 self._heed(now)
@@ -150,7 +152,8 @@ class Watch:
             self._streams.drain(descriptor, self.as_stderr)
         except Trouble as trouble:
             self._stop(trouble)
-        self._tick_at = min(self._tick_at, self._flush_at)
+        if self._live:
+            self._tick_at = min(self._tick_at, self._flush_at)
 
     def _heed(self, now: float) -> None:
         """Do as the supervisor wishes."""

@@ -39,7 +39,10 @@ def has_fields(template: Template) -> bool:
 
 
 def fill(template: Template, values: Row) -> bytes:
-    return b"".join([piece if isinstance(piece, bytes) else _fill_field(piece, values) for piece in template])
+    filled = b""
+    for piece in template:  # there are one to three, for which this is twice as quick as a join
+        filled += piece if isinstance(piece, bytes) else _fill_field(piece, values)
+    return filled
 
 
 def _fill_field(field: Field, values: Row) -> bytes:

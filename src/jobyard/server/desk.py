@@ -108,10 +108,14 @@ class Desk:
         return await self._read(address, lambda store, _: statuses.named(store, running))
 
     async def _wait(self, address: str) -> JobStatus:
-        with self._server.watchers.on(_job_in(address)) as changed:
+        job = _job_in(address)
+        with self._server.watchers.on(job) as changed:
             while not (status := await self._read(address, statuses.status)).settled:
                 # With nothing running, it may wait for another job, and not be touched when that is held.
                 await _set_within(changed, None if status.counts["running"] else PULSE_SECONDS)
+                while "." not in address and (live := self._pump.core.yard.jobs.get(job)) and live.stored.active:
+                    changed.clear()  # the core has spared the store a question
+                    await changed.wait()
                 changed.clear()
         return status
 

@@ -32,7 +32,7 @@ from jobyard.worker.readings import boot_time, conditions
 from jobyard.worker.sweep import MARK, TASK_FILE
 
 CHANNEL = 3
-REPORT_SECONDS = 0.1  # that a record waits, at most, for others to travel with
+REPORT_SECONDS = 0.3  # that a record waits, at most, for others to travel with
 REPORT_BYTES = 1 << 19
 
 _Message = Post | Allocate | Run | Recall | Release | Lease | Reply
@@ -89,9 +89,8 @@ class Launcher:
         self._replies.clear()
         runner.begin(_terms(order))
         while batch.unstarted and self.may_run():
-            self._position, row = batch.unstarted.popleft()
-            self.stop = None
-            position = self._position
+            position, row = batch.unstarted.popleft()
+            self._position, self.stop = position, None
             try:
                 if position in order.twins:
                     raise Deferred
@@ -112,7 +111,8 @@ class Launcher:
                 break
             if now >= self._report_due or self._report_bytes > REPORT_BYTES:
                 self._send_report()
-            self._report_due = min(self._report_due, now + REPORT_SECONDS)
+            elif self._report_due == math.inf:
+                self._report_due = now + REPORT_SECONDS
         self._batch = None
         self._report.returned, self._report.last = _positions(batch) or None, True
         self._send_report()
@@ -196,14 +196,11 @@ class Launcher:
         match message:
             case Run():
                 rows = message.rows or [[]] * len(message.tasks)
-                tasks = deque(zip(message.tasks, rows, strict=True))
-                self._queue.append(_Batch(message, tasks, monotonic() + message.patience))
+                batch = _Batch(message, deque(zip(message.tasks, rows, strict=False)), monotonic() + message.patience)
+                self._queue.append(batch)
+                self._give_back(batch, message.tasks - message.tasks.first(len(rows)))  # their rows did not fit
             case Recall():
-                for batch in [self._batch, *self._queue]:
-                    if batch and batch.order.batch == message.batch:
-                        self._give_back(batch, message.tasks & _positions(batch))
-                        if batch is self._batch and self._position in message.tasks:
-                            self.stop = message.stop or self.stop
+                self._recall(message)
             case Lease():
                 self._lease = message.until
             case Allocate():
@@ -218,6 +215,13 @@ class Launcher:
                 if message.folder != self._post.folder:
                     self._events.scratch = scratch.Scratch(message.folder)
                 self._post = message
+
+    def _recall(self, recall: Recall) -> None:
+        for batch in [self._batch, *self._queue]:
+            if batch and batch.order.batch == recall.batch:
+                self._give_back(batch, recall.tasks & _positions(batch))
+                if batch is self._batch and self._position in recall.tasks:
+                    self.stop = recall.stop or self.stop
 
     def _take_up(self, order: Allocate) -> tuple[Runner, StepSpec]:
         spec, allocation = decode(order.spec, StepSpec), order.allocation

@@ -19,7 +19,8 @@ from jobyard.wire.channel import Channel
 from jobyard.wire.frames import frame
 from jobyard.worker import sweep
 
-IDLE_SECONDS = 60  # after which all spare launchers but one end
+KEPT_WARM = 2
+IDLE_SECONDS = 60  # after which the other spare launchers end
 
 
 class _Launcher:
@@ -77,9 +78,10 @@ class Launchers:
             self._retirement.cancel()
         self._retirement = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire_spares)
 
-    def warm_up(self) -> None:
+    def warm_up(self, count: int) -> None:
         with suppress(OSError):
-            self._spare.append(self._start())
+            while len(self._spare) < min(count, KEPT_WARM):
+                self._spare.append(self._start())
 
     def set_reading(self, reading: bool) -> None:
         if reading != self._reading:
@@ -88,7 +90,7 @@ class Launchers:
                 transport.resume_reading() if reading else transport.pause_reading()
 
     def _retire_spares(self) -> None:
-        while len(self._spare) > 1:
+        while len(self._spare) > KEPT_WARM:
             if channel := self._spare.pop(0).channel:
                 channel.close()
 

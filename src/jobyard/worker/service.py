@@ -14,6 +14,7 @@ from jobyard.model.errors import Refused
 from jobyard.model.orders import GpusBusy, Hello, Order, Post, Report, WorkerKind
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import WorkerSettings
+from jobyard.model.units import MILLI
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import Greeted, Refusal
 from jobyard.wire.tls import Invitation
@@ -62,8 +63,7 @@ class Service:
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:  # nohup is respected
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         self._swept = sweep.sweep_dead(self.root)
-        self._launchers.warm_up()
-        self._survey()
+        self._launchers.warm_up(1 if self._courier else self._survey().offer.cpus // MILLI)
         chores = [asyncio.create_task(self._keep_connected()), asyncio.create_task(self._watch_gpus())]
         while not self._ended.done():
             done, _ = await asyncio.wait([self._ended, *chores], return_when=asyncio.FIRST_COMPLETED)

@@ -65,7 +65,7 @@ def _body(finding: Finding, room: int | None, roomy: bool) -> Iterator[str]:
 
 def _hosts(finding: Finding) -> str:
     if len(finding.hosts) <= 1:
-        return "".join(f" (on {host})" for host in finding.hosts)
+        return "".join(f" (on {host})" for host in finding.hosts if f" {host} " not in finding.summary)
     named = ", ".join(f"{count:,} on {host}" for host, count in islice(finding.hosts.items(), _HOSTS_NAMED))
     unnamed = len(finding.hosts) - _HOSTS_NAMED
     return f" ({named}{f', and {unnamed} more' if unnamed > 0 else ''})"
