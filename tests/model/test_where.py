@@ -17,6 +17,8 @@ OFFER = Offer(8000, 64 << 30, "x86_64", ("0",), (("matlab", 2),), (("cuda", "12.
         ("site != 'lab'", True),
         ("site > 3", False),
         ("host > 3", False),
+        ("site > 3 or rack == 4", True),
+        ("Host == 'C1' and ARCH in ['X86_64']", True),
     ],
 )
 def test_a_requirement_is_matched_against_a_host(requirement, expected):

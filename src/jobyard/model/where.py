@@ -2,9 +2,10 @@
 
 import ast
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
-from simpleeval import EvalWithCompoundTypes
+from simpleeval import DEFAULT_OPERATORS, EvalWithCompoundTypes
 
 from jobyard.model.resources import Offer
 from jobyard.model.units import MILLI, parse_size
@@ -14,6 +15,17 @@ _STRING_OR_SIZE = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])([0-9]+(?:\.[0-9]+)?[
 # The server evaluates these, so nothing that calls, loops or computes is allowed.
 _OPERATIONS = (ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.Compare, ast.cmpop)
 _OPERANDS = (ast.Name, ast.Load, ast.Constant, ast.Tuple, ast.List)
+
+
+def _or_false(operator: Callable[..., object], *operands: object) -> object:
+    """Ordering None, or text against a number, is false, and leaves the rest of the requirement its say."""
+    try:
+        return operator(*operands)
+    except TypeError:
+        return False
+
+
+_OPERATORS = {kind: partial(_or_false, operator) for kind, operator in DEFAULT_OPERATORS.items()}
 
 
 @lru_cache(maxsize=1024)
@@ -31,6 +43,8 @@ def parse(requirement: str) -> ast.expr:
             raise ValueError("only names, quoted text, numbers, comparisons, `in`, `and`, `or` and `not` may be used")
         if isinstance(node, ast.Constant):
             node.value = _value(node.value)
+        elif isinstance(node, ast.Name):
+            node.id = node.id.lower()
     return tree
 
 
@@ -41,22 +55,22 @@ def names(requirement: str) -> set[str]:
 def attributes(host: str, offer: Offer) -> dict[str, str | float]:
     given = {**dict(offer.named), **dict(offer.labels), "host": host, "arch": offer.arch}
     measured = {"cpus": offer.cpus / MILLI, "mem": offer.mem, "gpus": len(offer.gpu_ids)}
-    return {name: _value(value) for name, value in (given | measured).items()}
+    return {name.lower(): _value(value) for name, value in (given | measured).items()}
 
 
 def matches(requirement: str, host: str, offer: Offer) -> bool:
-    """A label that the host lacks is None; ordering None, or text against a number, matches nothing."""
+    """Letter case does not count. A label that the host lacks is None."""
     known = attributes(host, offer)
-    evaluator = EvalWithCompoundTypes(names={name: known.get(name) for name in names(requirement)})
+    evaluator = EvalWithCompoundTypes(_OPERATORS, names={name: known.get(name) for name in names(requirement)})
     try:
         return bool(evaluator.eval(requirement, previously_parsed=parse(requirement)))
-    except (TypeError, RecursionError):
+    except RecursionError:
         return False
 
 
 def _value(value: object) -> str | float:
     """Labels are text, yet `cuda >= 12` and `rack == '4'` should do what they say: both sides are read alike."""
-    text = str(value)
+    text = str(value).lower()
     if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
         return float(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
+    return {"true": True, "false": False}.get(text, text)

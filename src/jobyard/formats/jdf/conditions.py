@@ -16,7 +16,6 @@ from jobyard.model import where
 
 MAX_DEPTH = 30
 _ON_EVERY_HOST = ("host", "arch", "cpus", "mem", "gpus")
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,15}")
 
 Hosts = str | bool  # those that meet a requirement, or all, or none
@@ -56,17 +55,17 @@ class _Translator:
         if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
             return self._unknown(attribute, f"no host can have an attribute named {excerpt(name)}")
         operator = "==" if sign == "=" else str(sign)
-        if not outcome:
-            operator = _OPPOSITES[operator]
         is_equality = operator in ("==", "!=")
         has_it = name in (*_ON_EVERY_HOST, "os") or f"({name} or {name} == 0)"
         if not is_equality and (name in ("os", "host", "arch") or not _INTEGER.fullmatch(value)):
             self._source.remark(sign, f"{name} {sign} {excerpt(value)} is false, as only whole numbers are ordered")
             return not outcome and has_it
         if name == "os":
-            return (value.lower() == "linux") == (operator == "==")
+            return ((value.lower() == "linux") == (operator == "==")) == outcome
         test = _test(name, operator, value)
-        return test if operator == "==" else _joined([has_it, test], needs_all=True)
+        if outcome and operator != "!=":
+            return test  # it is false by itself where the attribute is lacking
+        return _joined([has_it, test if outcome else f"not {test}"], needs_all=True)
 
     def _unknown(self, token: Token, reason: str) -> Hosts:
         self._source.remark(token, f"{reason}, so that test is neither true nor false")
@@ -78,9 +77,7 @@ def _test(name: str, operator: str, value: str) -> str:
         number = int(value)
         written = _quoted(str(number)) if number < 0 else f"{number}M" if name == "mem" else str(number)
         return f"{name} {operator} {written}"
-    # `where` minds letter case, so it is given each usual spelling.
-    spellings = dict.fromkeys((value, value.lower(), value.upper(), value.capitalize()))
-    return f"{name} {'in' if operator == '==' else 'not in'} [{', '.join(map(_quoted, spellings))}]"
+    return f"{name} {operator} {_quoted(value)}"
 
 
 def _quoted(text: str) -> str:
