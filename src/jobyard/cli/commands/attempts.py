@@ -13,17 +13,18 @@ from jobyard.cli.usage import Command
 from jobyard.client import Client
 from jobyard.model.records import Conditions, Machine
 from jobyard.model.units import counted, show_duration, show_size
-from jobyard.model.views import AttemptInfo, PhaseInfo
+from jobyard.model.views import AttemptInfo, FileInfo, PhaseInfo
 
 _LABELS_WIDTH = 15
 
 
 def _state(attempt: AttemptInfo) -> str:
-    return "succeeded" if attempt.cause == "ok" else "cancelled" if attempt.blame == "none" else "failed"
+    return "succeeded" if attempt.cause in ("ok", "cached") else "cancelled" if attempt.blame == "none" else "failed"
 
 
 def _peak(attempt: AttemptInfo) -> str:
-    return "<" * attempt.peak_memory_is_bound + show_size(attempt.peak_memory_bytes)
+    size = attempt.peak_memory_bytes
+    return "<" * attempt.peak_memory_is_bound + show_size(size) if size else "-"
 
 
 _COLUMNS: list[Column[AttemptInfo]] = [
@@ -53,7 +54,7 @@ def attempts(address: str, as_json: bool) -> None:
     job = Client().job(address)
     if as_json:
         show_json(job.attempts())
-    elif job.task is None:
+    elif job.task is None or job.status().total > 1:
         streams.show(table(_COLUMNS, job.attempts()))
     else:
         streams.show(_records(job.attempts()))
@@ -85,6 +86,9 @@ def _record(attempt: AttemptInfo) -> dict[str, str]:
         "peak memory": f"{_peak(attempt)}{memory_limit or ''}",
         "GPUs": ", ".join(attempt.gpu_ids),
         "output": f"{show_size(attempt.stdout_bytes)} on stdout, {show_size(attempt.stderr_bytes)} on stderr",
+        "inputs": _files(attempt.inputs),
+        "outputs": _files(attempt.outputs),
+        "cache miss": printable(attempt.cache_miss),
         "leftovers": f"{attempt.leftover_processes} had to be ended" if attempt.leftover_processes else "",
         "phases": "\n".join(map(_phase, attempt.phases)),
         "machine": _machine(attempt.machine),
@@ -95,7 +99,13 @@ def _record(attempt: AttemptInfo) -> dict[str, str]:
     }
 
 
+def _files(files: list[FileInfo]) -> str:
+    return "\n".join(f"{printable(file.path)}: {show_size(file.bytes)}, SHA-256 {file.sha256}" for file in files)
+
+
 def _phase(phase: PhaseInfo) -> str:
+    if not phase.pid:
+        return f"{phase.name}: {show_size(phase.bytes)} moved in {show_duration(phase.wall_seconds)}"
     ending = phrases.ending(phase) + ", core dumped" * phase.core_dumped
     usage = _pairs({name: round(amount, 3) for name, amount in phase.rusage.items() if amount})
     return f"{phase.name}: {ending} after {show_duration(phase.wall_seconds)}, pid {phase.pid}\n{usage}".rstrip()

@@ -66,7 +66,8 @@ def run(command: tuple[str, ...], keep_order: bool, tag: bool, **typed: Any) -> 
         if job:
             job.cancel()
         raise
-    return conclude(job, status)
+    code = conclude(job, status)
+    return exits.FAILURE if code and not command else code  # a job file is no single command, even if it has but one
 
 
 @_submitting_command(params=[*_SUBMISSION])
