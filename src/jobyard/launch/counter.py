@@ -3,15 +3,12 @@
 import os
 import stat
 
-from msgspec import Raw
-
 from jobyard.launch import checksums, urls
 from jobyard.launch.checksums import Checksums
 from jobyard.launch.precedents import by_key
 from jobyard.launch.troubles import legible
-from jobyard.model.codec import encode
 from jobyard.model.errands import Errand, Read, Reply, Scope, Seal, Survey, Surveyed, Write
-from jobyard.model.files import BLOCK_BYTES, MOST_ENTRIES, Listing, Place, is_url
+from jobyard.model.files import BLOCK_BYTES, MOST_ENTRIES, Listing, Place, is_url, local_path
 
 SEALED = b"sealed"  # in a candidate's folder, once its files are whole
 FILES = b"files"
@@ -34,12 +31,15 @@ def serve(errand: Errand, sums: Checksums) -> Reply:
                 raise _not_declared()
     except OSError as error:
         where = f"{legible(os.fsencode(error.filename))}: " if error.filename else ""
-        return Reply(ask.allocation, ask.batch, ask.serial, Raw(encode(None)), f"{where}{error.strerror}")
-    return Reply(ask.allocation, ask.batch, ask.serial, Raw(encode(answer)))
+        return ask.refused(f"{where}{error.strerror}")
+    except (OverflowError, ValueError, RecursionError) as error:  # an absurd offset, or folders nested without end
+        return ask.refused(f"a file: {error}")
+    return ask.answered(answer)
 
 
 def source(place: Place, scope: Scope) -> bytes:
-    return urls.download(place.path, scope.staging) if is_url(place.path) else os.path.join(scope.folder, place.path)
+    """Where it can be read on this host."""
+    return local_path(scope.folder, place.path) or urls.download(place.path, scope.staging)
 
 
 def in_candidate(place: Place, candidate: bytes) -> bytes:
@@ -54,10 +54,10 @@ def _survey(request: Survey, scope: Scope, sums: Checksums) -> Surveyed:
         tree = checksums.walk(path := source(place, scope))
         if len(tree) + sum(len(each.entries) for each in listings if each) > MOST_ENTRIES:
             raise OSError(0, f"a task can be sent at most {MOST_ENTRIES:,} files", place.path)
-        listing = (
-            sums.listing("input", place.path, path, tree, _no_pulse, known.get(("input", place.path))) if tree else None
-        )
-        listings.append(listing)
+        if tree and not (stat.S_ISREG(tree[0][1].st_mode) or stat.S_ISDIR(tree[0][1].st_mode)):
+            raise OSError(0, "a pipe or a device cannot be sent", place.path)
+        earlier = known.get(("input", place.path))
+        listings.append(sums.listing("input", place.path, path, tree, _no_pulse, earlier) if tree else None)
     outputs = [
         sums.record("output", place.path, source(place, scope), _no_pulse, known.get(("output", place.path)))
         for place in scope.outputs

@@ -5,6 +5,7 @@ Relative paths start at the working directory, which is the task's.
 
 import glob
 import os
+import re
 import time
 from collections.abc import Callable
 
@@ -16,13 +17,15 @@ from jobyard.launch.depot import Depot
 from jobyard.launch.supervisor import Supervisor
 from jobyard.launch.troubles import Trouble, legible
 from jobyard.model.errands import Survey, Surveyed
-from jobyard.model.files import MOST_ENTRIES, FileRecord, Listing, Place, Precedent
+from jobyard.model.files import MOST_ENTRIES, UNSTEADY, FileRecord, Listing, Place, Precedent
 from jobyard.model.items import Row
 from jobyard.model.spec import Program
 from jobyard.model.templates import fill
 
 LATE_SECONDS = 4.0  # for an output to show up, as over NFS when another host wrote it
 LEAST_LATE_SECONDS = 0.01
+_WILDCARD = re.compile(rb"[*?[]")
+_CODE = re.compile(rb"\0|[$;{] | [$;{]")  # such as awk's, for which no task should list a large folder
 
 
 class Site(Struct):
@@ -40,23 +43,25 @@ def what_it_reads(program: Program, values: Row, executable: bytes | None, place
     words = [fill(word, values) for word in program.mentions]
     if program.staging:  # only what is sent is there
         words = [word for word in words if os.path.isabs(word)]
-    declared = {place.path for place in places}
-    named = [path for word in words if word not in declared for path in _files_named(word)]
-    if named:
+    covered = {executable, *(place.path for place in places)}
+    read = [file for word in words if word not in covered for file in _files_named(word)]
+    if read:
         tops = tuple(os.path.abspath(place.path) + b"/" for place in places)
-        named = [path for path in dict.fromkeys(named) if not (os.path.abspath(path) + b"/").startswith(tops)]
-    read: list[precedents.Key] = [("mentioned", path) for path in named]
+        read = [
+            (role, path) for role, path in dict.fromkeys(read) if not (os.path.abspath(path) + b"/").startswith(tops)
+        ]
     is_sent = executable and program.staging and not os.path.isabs(executable)
     return [*read, ("executable", executable)] if executable and not is_sent else read
 
 
-def _files_named(word: bytes) -> list[bytes]:
+def _files_named(word: bytes) -> list[precedents.Key]:
     if word.startswith((b"/proc/", b"/sys/")):
         return []
     if os.path.isfile(word):
-        return [word]
-    is_pattern = (b"*" in word or b"?" in word or b"[" in word) and b"\0" not in word and b" " not in word
-    return sorted(filter(os.path.isfile, glob.glob(word))) if is_pattern else []
+        return [("mentioned", word)]
+    if _WILDCARD.search(word) and not _CODE.search(word):
+        return [("matched", path) for path in sorted(glob.glob(word)) if os.path.isfile(path)]
+    return []
 
 
 class Files:
@@ -101,6 +106,8 @@ class Files:
         for index, listing in self._listings.items():
             _make_parent(name := self._inputs[index].name)
             crossed += transfer.stage_in(site.supervisor, site.depot, index, listing, name, self._pulse)
+        for index, listing in self._listings.items():  # last, since inputs may overlap and be read-only
+            transfer.set_modes(listing, self._inputs[index].name)
         for index, place in self._outputs.items():
             if tree := checksums.walk(place.here):
                 time.sleep(max(0, checksums.unsettled_for(tree)))
@@ -125,6 +132,15 @@ class Files:
         if staged:
             transfer.stage_out(self._site.supervisor, staged)
         return [listing.record for listing in listings.values()], sum(each.record.size for _, each in staged.values())
+
+    def mark_unsteady(self) -> None:
+        """Call after the task has run. Were such a file put back as it was, the cache would serve a wrong result."""
+        sent = {listing.record.path for listing in self._listings.values()}
+        for file in self.read:
+            if file.path not in sent:
+                now = self._site.sums.record(file.role, file.path, file.path, self._keep_up, file)
+                if now is None or now.sha256 != file.sha256:
+                    file.stamp = UNSTEADY
 
     def _applying(self, places: list[Place]) -> dict[int, Place]:
         return {

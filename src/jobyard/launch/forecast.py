@@ -1,14 +1,14 @@
 """What `--cache` would make of a task, as far as can be seen from here without running anything."""
 
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from jobyard.launch import precedents
 from jobyard.launch.checksums import Checksums
 from jobyard.launch.declared import what_it_reads
 from jobyard.launch.programs import Starter
 from jobyard.launch.troubles import legible
-from jobyard.model.files import Precedent, absolute, directory, is_url, places
+from jobyard.model.files import FileRecord, Precedent, Role, absolute, directory, local_path, places
 from jobyard.model.items import Row
 from jobyard.model.spec import Context, Declared, Program
 from jobyard.model.templates import fill
@@ -16,13 +16,11 @@ from jobyard.model.templates import fill
 
 def reasons_to_run(context: Context, tasks: list[tuple[Program, Row, Precedent | str]]) -> list[str | None]:
     """For each task, in an order in which they could run: None if the cache would serve, and "" if it is not cached."""
-    forecaster, remade, reasons = _Forecaster(context), set[bytes](), list[str | None]()
+    forecaster, reasons = _Forecaster(context), list[str | None]()
     for program, values, precedent in tasks:
-        reasons.append(forecaster.reason_to_run(program, values, precedent, remade) if program.cache else "")
+        reasons.append(forecaster.reason_to_run(program, values, precedent) if program.cache else "")
         if reasons[-1] is not None:
-            remade.update(
-                each for path in _paths(context, program, values, program.outputs) for each in _with_parents(path)
-            )
+            forecaster.expect(_paths(context, program, values, program.outputs))
     needed = set[bytes]()
     for at, (program, values, _) in reversed(list(enumerate(tasks))):
         temps = _paths(context, program, values, tuple(each for each in program.outputs if each.temp))
@@ -49,22 +47,30 @@ class _Forecaster:
         self._context = context
         self._sums = Checksums(None)
         self._starter = Starter([], own_group=False)
+        self._remade = set[bytes]()
+        self._holding_remade = set[bytes]()
 
-    def reason_to_run(
-        self, program: Program, values: Row, precedent: Precedent | str, remade: Container[bytes]
-    ) -> str | None:
-        """None for a hit. `remade` has the absolute paths that earlier tasks would write, and their folders."""
+    def expect(self, outputs: list[bytes]) -> None:
+        """These absolute paths would be made again."""
+        self._remade.update(outputs)
+        self._holding_remade.update(parent for path in outputs for parent in _with_parents(path))
+
+    def reason_to_run(self, program: Program, values: Row, precedent: Precedent | str) -> str | None:
+        """None for a hit."""
         if isinstance(precedent, str):
             return precedent
         folder = directory(program, self._context.cwd, values)
         for file in precedent.files:
-            if file.role != "output" and absolute(folder, file.path) in remade:
+            if file.role != "output" and self._would_change(absolute(folder, file.path)):
                 return f"{legible(file.path)} would be made again"
         try:
             os.chdir(folder)
             return self._compare(program, values, precedent) or None
         except OSError as error:
             return f"{error.strerror}: {legible(os.fsencode(error.filename or folder))}"
+
+    def _would_change(self, path: bytes) -> bool:
+        return bool(self._remade) and (path in self._holding_remade or not self._remade.isdisjoint(_with_parents(path)))
 
     def _compare(self, program: Program, values: Row, precedent: Precedent) -> str:
         inputs, outputs = (places(each, values, 0, "") for each in (program.inputs, program.outputs))
@@ -75,14 +81,13 @@ class _Forecaster:
             env = self._context.env | {name: fill(value, values) for name, value in program.variables}
             executable = self._starter.find(fill(program.argv[0], values), env.get(b"PATH", b""))
         files: list[precedents.Key] = [("input", place.path) for place in inputs]
-        files += [("output", place.path) for place in outputs] + what_it_reads(
-            program, values, executable, inputs + outputs
-        )
-        present = [
-            known.get(key)
-            if is_url(key[1])
-            else self._sums.record(*key, key[1], lambda: None, known.get(precedents.key_of(*key)))
-            for key in files
-        ]
+        files += [("output", place.path) for place in outputs]
+        files += what_it_reads(program, values, executable, inputs + outputs)
+        present = [self._look_at(role, path, known.get(precedents.key_of(role, path))) for role, path in files]
         temps = [place.path for place in outputs if place.declared.temp]
         return precedents.compare(precedent, [file for file in present if file], temps).miss
+
+    def _look_at(self, role: Role, path: bytes, known: FileRecord | None) -> FileRecord | None:
+        """What lies on another host is taken to be unchanged."""
+        here = local_path(b"", path)
+        return self._sums.record(role, path, here, lambda: None, known) if here else known

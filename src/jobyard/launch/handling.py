@@ -64,6 +64,7 @@ class Handler:
         with _on_error("output"):
             if self._program.check and candidate.needs_check():
                 self._check(attempt, candidate.folder_for_check(), scope.folder)
+                candidate.require_unchanged()
             with attempt.own_phase("publish") as phase:
                 record.files = tuple(candidate.publish())
                 phase.bytes = sum(file.size for file in record.files)
@@ -87,6 +88,8 @@ class Handler:
         if record.exit_code == 0 and not attempt.watch.trouble:
             with attempt.own_phase("stage-out") as phase, _on_error("output"):
                 outputs, phase.bytes = files.collect()
+                if self._program.cache:
+                    files.mark_unsteady()
             record.files += tuple(outputs)
 
     def _is_cached(self, attempt: Attempt, files: Files, block: Block) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Container, Iterable
 from msgspec import Struct
 
 from jobyard.launch.troubles import legible
-from jobyard.model.files import FileRecord, Precedent, Role
+from jobyard.model.files import UNSTEADY, FileRecord, Precedent, Role
 from jobyard.model.records import Hit
 
 Key = tuple[Role, bytes]
-_NOUNS: dict[Role, str] = {"input": "input", "output": "output", "executable": "program", "mentioned": "file"}
+_NOUNS: dict[Role, str] = {"input": "input", "output": "output", "executable": "program"}
 
 
 class Comparison(Struct):
@@ -31,9 +31,14 @@ def compare(precedent: Precedent | str, present: list[FileRecord], temps: Contai
     """Outputs among `temps` may be gone. What a task reads is compared before what it wrote."""
     if isinstance(precedent, str):
         return Comparison("", precedent, [])
-    now, files, hit = by_key(present), [], "whole"
+    now, files = by_key(present), []
+    hit: Hit = "whole"
     for key, old in by_key(precedent.files).items():
         new = now.pop(key, None)
+        if old.stamp == UNSTEADY:
+            return _miss(old, "changed while it last ran")
+        if not old.sha256 and old.role != "output":
+            return _miss(old, "is a pipe or a device")
         if new is None and old.role == "output" and old.path in temps:
             hit = "hollow"
         elif new is None and precedent.deleted.get(old.path) != old.sha256:
@@ -43,8 +48,8 @@ def compare(precedent: Precedent | str, present: list[FileRecord], temps: Contai
         files.append(new or old)
     for new in now.values():
         return _miss(new, "is new")
-    return Comparison("hollow" if hit == "hollow" else "whole", "", files)
+    return Comparison(hit, "", files)
 
 
 def _miss(file: FileRecord, how: str) -> Comparison:
-    return Comparison("", f"{_NOUNS[file.role]} {legible(file.path)} {how}", [])
+    return Comparison("", f"{_NOUNS.get(file.role, 'file')} {legible(file.path)} {how}", [])

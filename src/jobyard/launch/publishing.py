@@ -1,17 +1,19 @@
 """Puts a winning attempt's outputs in place, on the submitter's host. Safe to repeat after a crash at any point."""
 
 import errno
+import hashlib
 import os
 import shutil
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from jobyard.launch import checksums, scratch, urls
 from jobyard.launch.checksums import Checksums
 from jobyard.launch.counter import FILES, SEALED, in_candidate, source
-from jobyard.launch.troubles import Trouble, legible
+from jobyard.launch.troubles import CANNOT_START, Trouble, legible
 from jobyard.model.errands import Scope
-from jobyard.model.files import FileRecord, Place, is_url
+from jobyard.model.files import FileRecord, Place, local_path
 
 _PASSED = b"passed"
 
@@ -38,57 +40,81 @@ class Candidate:
                 os.symlink(source(place, self._scope), link)
         return folder
 
+    def require_unchanged(self) -> None:
+        """What is published must be what the record says. That it is not would be the check's fault, not the host's."""
+        for place in self._outputs:
+            if not self._as_produced(place, in_candidate(place, self._scope.candidate)):
+                raise Trouble("check", f"--check changed the output {legible(place.path)}", CANNOT_START)
+
     def publish(self) -> list[FileRecord]:
         if self._sealed:
             with open(os.path.join(self._scope.candidate, _PASSED), "wb"):
                 pass
-        published = {place.path: self._publish(place) for place in self._outputs}
-        return list(published.values())
+        # A folder goes before the outputs that lie in it, and takes them along.
+        in_turn = sorted(self._outputs, key=lambda place: os.path.normpath(place.path))
+        published = {place.path: self._publish(place) for place in in_turn}
+        return [published[path] for path in dict.fromkeys(place.path for place in self._outputs)]
 
     def discard(self) -> None:
         scratch.remove(self._scope.candidate)
 
     def _publish(self, place: Place) -> FileRecord:
         staged, claimed = in_candidate(place, self._scope.candidate), self._produced.get(place.path)
-        if claimed and self._sealed and os.path.exists(staged):
-            if is_url(place.path):
-                urls.upload(staged, place.path)
+        final = local_path(self._scope.folder, place.path)
+        if claimed and self._sealed:
+            if final and move_whole(staged, final.rstrip(b"/")):
+                return replace(claimed, stamp=checksums.trusted_stamp(checksums.walk(final)))
+            if not final and os.path.exists(staged):
+                urls.upload(staged, place.path, self._scope.staging)
                 return replace(claimed, stamp=b"")
-            final = os.path.join(self._scope.folder, place.path).rstrip(b"/")
-            _move_whole(staged, final)
-            return replace(claimed, stamp=checksums.trusted_stamp(checksums.walk(final)))
-        present = self._sums.record("output", place.path, source(place, self._scope), lambda: None)
-        if not (claimed and present and present.sha256 == claimed.sha256):
-            raise Trouble("output", f"output {legible(place.path)} vanished before it was published", exit_code=None)
-        return present
+        if present := self._as_produced(place, source(place, self._scope)):
+            return present
+        raise Trouble("output", f"output {legible(place.path)} vanished before it was published", exit_code=None)
+
+    def _as_produced(self, place: Place, path: bytes) -> FileRecord | None:
+        """The record of what is at the path, if that is this output."""
+        claimed, present = self._produced.get(place.path), self._sums.record("output", place.path, path, lambda: None)
+        return present if claimed and present and present.sha256 == claimed.sha256 else None
 
 
-def _move_whole(staged: bytes, final: bytes) -> None:
-    """At no moment does the final name stand for a part."""
+def move_whole(staged: bytes, final: bytes) -> bool:
+    """At no moment does the final name stand for a part. False if it had been moved before.
+
+    Only a file can replace a file in one step, and only within a file system. Anything else takes a detour through a
+    folder beside the final name, where a repeat will find it.
+    """
     folder = os.path.dirname(final)
-    os.makedirs(folder, exist_ok=True)
-    aside = os.path.join(folder, b".jobyard-" + os.urandom(6).hex().encode())
+    detour = os.path.join(folder, b".jobyard-" + hashlib.sha256(staged).hexdigest()[:12].encode())
+    new = os.path.join(detour, b"new")
+    if os.path.exists(staged):
+        os.makedirs(folder, exist_ok=True)
+        with suppress(OSError):
+            os.replace(staged, final)
+            _sync(folder)
+            return True
     try:
-        try:
-            _rename_over(staged, final, aside)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-            os.makedirs(aside, exist_ok=True)
-            _rename_over(_durable_copy(staged, os.path.join(aside, b"new")), final, aside)
+        if os.path.exists(staged):
+            scratch.remove(detour)
+            os.mkdir(detour, 0o700)
+            _bring(staged, new)
+        if not os.path.exists(new):
+            return False
+        if os.path.lexists(final) and (os.path.isdir(new) or os.path.isdir(final)):
+            os.rename(final, os.path.join(detour, b"old"))
+        os.replace(new, final)
+        _sync(folder)
+        return True
     finally:
-        scratch.remove(aside)
-    _sync(folder)
+        scratch.remove(detour)
 
 
-def _rename_over(new: bytes, final: bytes, aside: bytes) -> None:
-    """Only a file can replace a file in one step. Anything else is first moved out of the way."""
-    if os.path.lexists(final) and (os.path.isdir(new) or os.path.isdir(final)):
-        os.makedirs(aside, exist_ok=True)
-        os.rename(new, os.path.join(aside, b"next"))  # fails now, if it is going to
-        os.rename(final, os.path.join(aside, b"old"))
-        new = os.path.join(aside, b"next")
-    os.replace(new, final)
+def _bring(original: bytes, target: bytes) -> None:
+    try:
+        os.rename(original, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        os.rename(_durable_copy(original, target + b".part"), target)
 
 
 def _durable_copy(original: bytes, copy: bytes) -> bytes:

@@ -19,7 +19,7 @@ from jobyard.launch.watch import Events
 from jobyard.model import errands
 from jobyard.model.errands import Ask, Errand, Reply, Request, Scope
 from jobyard.model.errors import Refused
-from jobyard.model.files import is_url
+from jobyard.model.files import Place, local_path
 from jobyard.model.items import ITEM, TASK, Row
 from jobyard.model.records import Cause, Chunk, Record
 from jobyard.model.replay import Replay
@@ -123,17 +123,22 @@ def _for_terminal(program: Program) -> Program:
 
 
 def _refuse_to_overwrite(replay: Replay, scope: Scope) -> None:
-    """What a failed attempt itself left behind is not published."""
     for place in scope.outputs:
-        changes = [status.st_ctime for _, status in checksums.walk(os.path.join(scope.folder, place.path))]
-        debris = replay.failed_during and all(
-            replay.failed_during[0] <= at <= replay.failed_during[1] for at in changes
-        )
-        if not replay.failed_during if is_url(place.path) else changes and (place.staged or not debris):
+        if _is_published(place, scope.folder, replay.failed_during):
             raise Refused(
                 f"The replay would overwrite {legible(place.path)}, which is a published output.",
                 "Add --force if that is what you want.",
             )
+
+
+def _is_published(place: Place, folder: bytes, failed_during: tuple[float, float] | None) -> bool:
+    """What a failed attempt itself left behind is not. One in a sandbox leaves nothing."""
+    if (path := local_path(folder, place.path)) is None:
+        return failed_during is None
+    changes = [status.st_ctime for _, status in checksums.walk(path)]
+    if place.staged or failed_during is None:
+        return bool(changes)
+    return not all(failed_during[0] <= at <= failed_during[1] for at in changes)
 
 
 def script(replay: Replay) -> bytes:

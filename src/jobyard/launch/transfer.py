@@ -52,7 +52,7 @@ def stage_in(supervisor: Supervisor, depot: Depot, index: int, listing: Listing,
                 for _, block in zip(_offsets(entry), blocks, strict=False):
                     digest.update(block)
                     crossed += file.write(block)
-            if entry.sha256 and digest.digest() != entry.sha256:
+            if digest.digest() != entry.sha256:
                 raise Trouble(
                     "start", f"input {legible(_at(listing.record.path, entry))} changed while it was being sent"
                 )
@@ -68,9 +68,12 @@ def stage_in(supervisor: Supervisor, depot: Depot, index: int, listing: Listing,
             depot.supply(entry, _at(top, entry), partial(fetch_one, entry), pulse)
     direct = [entry for entry in files if not depot.keeps(entry)]
     fetch(direct, [_at(top, entry) for entry in direct])
-    for entry in reversed(listing.entries):
-        os.chmod(_at(top, entry), entry.mode & 0o777 | (0o700 if stat.S_ISDIR(entry.mode) else 0))
     return crossed
+
+
+def set_modes(listing: Listing, top: bytes) -> None:
+    for entry in listing.entries:
+        os.chmod(_at(top, entry), entry.mode & 0o777 | (0o700 if stat.S_ISDIR(entry.mode) else 0))
 
 
 def stage_out(supervisor: Supervisor, outputs: dict[int, tuple[bytes, Listing]]) -> None:

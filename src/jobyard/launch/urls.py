@@ -5,25 +5,30 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 from jobyard.launch import checksums, scratch
 
 
 def download(url: bytes, staging: bytes) -> bytes:
     """Once per job. Returns a local path, at which there is nothing if the URL has nothing."""
-    path = os.path.join(staging, b"urls", hashlib.sha256(url).hexdigest().encode())
+    path = os.path.join(_folder_for(url, staging), b"whole")
+    if os.path.exists(path):
+        return path
+    os.makedirs(staging, 0o700, exist_ok=True)
     with checksums.turn_at(path + b".turn", lambda: None), _reaching(url) as (system, remote):
         if not os.path.exists(path) and system.exists(remote):
             scratch.remove(draft := path + b".part")
-            whole_folder = url.endswith(b"/")
-            system.get(remote, os.fsdecode(draft), recursive=True) if whole_folder else system.get_file(
-                remote, os.fsdecode(draft)
-            )
+            if url.endswith(b"/"):
+                _get_folder(system, remote, os.path.normpath(os.fsdecode(draft)))
+            else:
+                system.get_file(remote, os.fsdecode(draft))
             os.rename(draft, path)
     return path
 
 
-def upload(path: bytes, url: bytes) -> None:
+def upload(path: bytes, url: bytes, staging: bytes) -> None:
+    scratch.remove(_folder_for(url, staging))  # or a later step would read what was there before
     with _reaching(url) as (system, remote):
         if os.path.isdir(path):
             system.put(os.fsdecode(path) + "/", remote, recursive=True)
@@ -31,11 +36,28 @@ def upload(path: bytes, url: bytes) -> None:
             system.put_file(os.fsdecode(path), remote, **({"method": "put"} if url.startswith(b"http") else {}))
 
 
+def _get_folder(system: Any, remote: str, folder: str) -> None:
+    """File by file, since fsspec's own recursion takes a web server's listings for files."""
+    os.mkdir(folder)
+    for file in system.find(remote):
+        within = file.removeprefix(remote).lstrip("/")
+        if remote.startswith(("http://", "https://")):
+            within = unquote(within.partition("?")[0], errors="surrogateescape")  # listings link to themselves, sorted
+        path = os.path.normpath(os.path.join(folder, within))
+        if path.startswith(folder + "/") and not within.endswith("/"):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            system.get_file(file, path)
+
+
+def _folder_for(url: bytes, staging: bytes) -> bytes:
+    return os.path.join(staging, b"url-" + hashlib.sha256(url).hexdigest().encode())
+
+
 @contextmanager
 def _reaching(url: bytes) -> Iterator[tuple[Any, str]]:
     try:
         import fsspec
 
-        yield fsspec.url_to_fs(os.fsdecode(url), **({"auto_mkdir": True} if url.startswith(b"file:") else {}))
+        yield fsspec.url_to_fs(os.fsdecode(url))
     except Exception as error:  # each protocol's library has exceptions of its own
         raise OSError(0, str(error) or type(error).__name__, url) from error

@@ -7,6 +7,7 @@ import os
 
 from msgspec import Raw, Struct
 
+from jobyard.model.codec import encode
 from jobyard.model.files import FileRecord, Listing, Place, directory, places
 from jobyard.model.items import Row
 from jobyard.model.spec import Program
@@ -61,6 +62,12 @@ class Ask(Struct, tag=True):
     serial: int
     position: int
     request: Request
+
+    def answered(self, answer: object) -> "Reply":
+        return Reply(self.allocation, self.batch, self.serial, Raw(encode(answer)))
+
+    def refused(self, error: str) -> "Reply":
+        return Reply(self.allocation, self.batch, self.serial, Raw(encode(None)), error)
 
 
 class Reply(Struct, tag=True):

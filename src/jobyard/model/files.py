@@ -9,7 +9,8 @@ from jobyard.model.items import Row
 from jobyard.model.spec import Declared, Program
 from jobyard.model.templates import fill
 
-Role = Literal["input", "output", "executable", "mentioned"]
+Role = Literal["input", "output", "executable", "mentioned", "matched"]  # the last two: by name, and by a pattern
+UNSTEADY = b"!"  # the stamp of a file that changed while its task ran, so that what the task read is not known
 BLOCK_BYTES = 1 << 19
 MOST_ENTRIES = 200_000  # in all the folders that one attempt stages in, or out
 
@@ -77,6 +78,12 @@ def directory(program: Program, submitted_in: bytes, values: Row) -> bytes:
 
 def is_url(path: bytes) -> bool:
     return b"://" in path
+
+
+def local_path(folder: bytes, path: bytes) -> bytes | None:
+    """None for a URL, other than one of a file on this host."""
+    path = path.removeprefix(b"file://")
+    return None if is_url(path) else os.path.join(folder, path)
 
 
 def absolute(folder: bytes, path: bytes) -> bytes:

@@ -26,13 +26,11 @@ def recipe(program: Program, submitted_in: bytes, values: Row) -> Recipe:
         folder,
         encode(hooks),
         encode([(name, fill(value, values)) for name, value in program.variables]),
-        encode([[fill(each.path, padded) for each in program.inputs], outputs, streams]),
+        encode([[fill(each.path, padded) for each in program.inputs], outputs, streams, _aliases(program, padded)]),
     ]
     temps = {path: absolute(folder, path) for path, each in zip(outputs, program.outputs, strict=True) if each.temp}
-    identity, first_output = (
-        hashlib.sha256(encode(aspects)).digest()[:20],
-        absolute(folder, outputs[0]) if outputs else None,
-    )
+    identity = hashlib.sha256(encode(aspects)).digest()[:20]
+    first_output = absolute(folder, outputs[0]) if outputs else None
     return Recipe(identity, _CHECKSUMS.pack(*map(zlib.crc32, aspects)), folder, first_output, temps)
 
 
@@ -42,10 +40,17 @@ def difference(earlier: bytes, aspects: bytes) -> str:
     return next((f"{aspect} changed" for aspect, old, new in pairs if old != new), UNPRECEDENTED)
 
 
+def _aliases(program: Program, values: Row) -> list[bytes]:
+    """What its files are called in its sandbox, if it has one."""
+    return [fill(each.name, values) for each in (*program.inputs, *program.outputs)] if program.staging else []
+
+
 def _implicit(lines: list[bytes], values: Row) -> Row:
     """Without this, the tasks of `--array 1-9 -- script`, which reads JOBYARD_TASK, would all be one.
 
     A row number that is never named stays out, so that a line added to a list does not undo those below it.
+    The whole row stands in for it, since items need not differ.
     """
     named = any(b"JOBYARD_TASK" in line for line in lines)
-    return values[TASK if named else ITEM : FIRST_COLUMN]
+    is_keyed = values[TASK] == values[ITEM]
+    return values[TASK if named else ITEM : FIRST_COLUMN if is_keyed else None]

@@ -130,6 +130,8 @@ def recollect(store: Store, target: Target, number: int | None) -> Replay:
     )
     if chosen:
         replay.host = chosen[-1].host
+    if host := store.reader.host(replay.host):
+        replay.offer = host.offer
     if not any(attempt.outcome == "succeeded" for attempt in past):
         ran = [attempt.record for attempt in past]
         ends = [each.started + sum(phase.seconds for phase in each.phases) + CLOCK_SLACK for each in ran]

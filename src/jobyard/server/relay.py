@@ -4,11 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from msgspec import Raw
-
 from jobyard.core.state import Batch
 from jobyard.model import errands
-from jobyard.model.codec import encode
 from jobyard.model.errands import Ask, Errand, FetchCheckpoint, Reply, Scope
 from jobyard.model.records import Chunk
 from jobyard.server.disk import Disk
@@ -38,10 +35,10 @@ class Relay:
         batch = self._pump.core.yard.batches.get(ask.batch)
         given = batch and self._pump.channels.get(batch.slot.worker.id) is asker and ask.position in batch.open_tasks()
         if not (batch and given) or (batch.copy and not batch.copy.wanted):
-            asker.send(_reply(ask, None, "anything for an attempt that is over"))
+            asker.send(ask.refused("anything for an attempt that is over"))
         elif isinstance(ask.request, FetchCheckpoint):
             where = (batch.slot.allocation.job, batch.slot.step.id, ask.position, batch.history.checkpoint)
-            asker.send(_reply(ask, await self._disk(partial(_checkpoint_chunk, *where, ask.request.after))))
+            asker.send(ask.answered(await self._disk(partial(_checkpoint_chunk, *where, ask.request.after))))
         else:
             self.pending[ask.batch, ask.serial] = _Pending(Errand(ask, await self._scope(batch, ask.position)), asker)
             self.review()
@@ -77,10 +74,6 @@ class Relay:
             scope = await self._disk(partial(_scope, batch.slot.allocation.job, batch.slot.worker.host.name, attempt))
             known = self._scopes[batch.id] = position, scope
         return known[1]
-
-
-def _reply(ask: Ask, answer: object, error: str = "") -> Reply:
-    return Reply(ask.allocation, ask.batch, ask.serial, Raw(encode(answer)), error)
 
 
 def _scope(job: int, host: str, attempt: tuple[int, int, int], store: Store) -> Scope:

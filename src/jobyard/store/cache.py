@@ -38,9 +38,9 @@ class Cache:
             return self._why_none(recipe)
         precedent = Precedent(decode(found, list[FileRecord]))
         for file in precedent.files if after_temps else ():
-            if file.role in ("input", "mentioned") and (
-                sha256 := self._database.value("temp", files.absolute(recipe.folder, file.path))
-            ):
+            if file.role not in ("input", "mentioned"):
+                continue  # which temps a pattern would match now, only making them again can tell
+            if sha256 := self._database.value("temp", files.absolute(recipe.folder, file.path)):
                 precedent.deleted[file.path] = sha256
         return precedent
 

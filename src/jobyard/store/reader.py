@@ -57,6 +57,10 @@ class Reader:
             [decode(copy, Copy) for copy in database.column("copies")],
         )
 
+    def host(self, name: str) -> Host | None:
+        found = self._database.value("host", name)
+        return decode(found, Host) if found else None
+
     def receipt(self, id: str) -> int | None:
         answer: int | None = self._database.value("receipt", id)
         return answer

@@ -22,6 +22,9 @@ ORDER BY first;
 -- name: hosts
 SELECT host FROM hosts ORDER BY name;
 
+-- name: host
+SELECT host FROM hosts WHERE name = ?;
+
 -- name: workers
 SELECT worker FROM workers ORDER BY rowid;
 
