@@ -138,18 +138,11 @@ class Inquiry:
             yield Finding("cancelled", "cancelled", count, summary, next=[self._command("retry")])
 
     def _skips(self) -> Iterator[Finding]:
-        part = self._part
-        skipped = (
-            self._store.reader.piles(part.step.id, part.start, part.stop, ["skipped"])
-            if part.step.counts.get("skipped")
-            else []
-        )
-        if count := sum(len(span.tasks) for span in skipped):
-            jobs = [
-                job
-                for job in self._store.reader.upstream_jobs(self._job)
-                if job < self._job and self._store.reader.job(job)
-            ]
+        part, reader = self._part, self._store.reader
+        if not part.step.counts.get("skipped"):
+            return
+        if count := sum(len(span.tasks) for span in reader.piles(part.step.id, part.start, part.stop, ["skipped"])):
+            jobs = [job for job in reader.upstream_jobs(self._job) if job < self._job and reader.job(job)]
             asked = jobs[:MOST_PROBLEMS] or [self._job] * (self._subject != str(self._job))
             summary = "skipped, as what they waited for did not succeed; a retry of that revives them"
             yield Finding("skipped", "skipped", count, summary, next=[Text(f"jobyard why {job}") for job in asked])
@@ -157,18 +150,16 @@ class Inquiry:
     def _cache_use(self) -> Iterator[Finding]:
         part = self._part
         groups = self._store.archive.successes(part.step.id, part.start, part.stop) if part.step.cache else []
-        hits, misses = (
-            [group for group in groups if group[0] == "cached"],
-            [group for group in groups if group[0] == "ok"],
-        )
-        for _, gist, count, position in misses[:MOST_MISSES]:
-            example = task_address(self._store, self._job, self._step.id, position)
-            reason = gist if count > 1 else self._store.archive.attempts_of(self._step.id, position)[-1].record.miss
-            yield Finding("succeeded", "cache-miss", count, f"ran, as {reason}", example=example)
-        if rest := sum(count for _, _, count, _ in misses[MOST_MISSES:]):
+        misses = [group for group in groups if group.cause == "ok"]
+        for group in misses[:MOST_MISSES]:
+            example = task_address(self._store, self._job, self._step.id, group.first)
+            attempt = self._store.archive.attempts_of(self._step.id, group.first)[-1]
+            reason = group.gist if group.count > 1 else attempt.record.miss
+            yield Finding("succeeded", "cache-miss", group.count, f"ran, as {reason}", example=example)
+        if rest := sum(group.count for group in misses[MOST_MISSES:]):
             yield Finding("succeeded", "cache-miss", rest, "ran for other reasons", next=[self._command("attempts")])
-        if hits:
-            yield Finding("succeeded", "cached", sum(count for _, _, count, _ in hits), "found in the cache")
+        if hits := sum(group.count for group in groups if group.cause == "cached"):
+            yield Finding("succeeded", "cached", hits, "found in the cache")
 
     def _over_asking(self) -> Iterator[Finding]:
         policy, totals = self._step.policy, self._totals.values()

@@ -37,6 +37,13 @@ class FailureGroup(Struct):
     first: int  # a position
 
 
+class SuccessGroup(Struct):
+    cause: Cause
+    gist: str  # of why the cache missed
+    count: int
+    first: int  # a position
+
+
 class HostTotals(Struct):
     successes: int
     peak_memory: int
@@ -78,9 +85,9 @@ class Archive:
     def record(self, step: int, position: int, number: int) -> Record:
         return decode(self._database.value("record", step, position, number), Record)
 
-    def successes(self, step: int, start: int, stop: int) -> list[tuple[Cause, str, int, int]]:
-        """By cause and by why the cache missed: their count, and the first position. The most first."""
-        return self._database.run("successes", step=step, start=start, stop=stop).fetchall()
+    def successes(self, step: int, start: int, stop: int) -> list[SuccessGroup]:
+        """The largest group first."""
+        return [SuccessGroup(*row) for row in self._database.run("successes", step=step, start=start, stop=stop)]
 
     def circumstances(self, report: int) -> Circumstances:
         return decode(self._database.value("circumstances", report), Circumstances)

@@ -1,5 +1,7 @@
 """Writes what happened: attempts, their output, and what the cache learns from them."""
 
+from itertools import count
+
 from msgspec.structs import replace
 
 from jobyard.model import changes
@@ -101,14 +103,13 @@ class Ledger:
 
     def _copy_output(self, origin: Origin, attempt: Origin) -> None:
         """A hit prints what its precedent printed, and goes on doing so when that is forgotten."""
-        (step, position, number), serial, mark = origin, -1, (origin[1], origin[2], -1)
-        job, full = self._reader.spec(step).job, True
+        (step, position, number), (own_step, own_position, own_number) = origin, attempt
+        job, serials = self._reader.spec(step).job, count(_COPIED)
+        mark, full = (position, number, -1), True
         while full:
             page = self._archive.chunks_in_order(job, step, mark, position + 1, ("stdout", "stderr"), number)
-            chunks = [
-                Chunk(attempt[1], _COPIED + (serial := serial + 1), each.stream, each.data) for each in page.chunks
-            ]
-            self.keep(attempt[0], attempt[2], chunks)
+            chunks = [Chunk(own_position, next(serials), each.stream, each.data) for each in page.chunks]
+            self.keep(own_step, own_number, chunks)
             mark, full = page.mark, page.full
 
 
