@@ -4,9 +4,7 @@ from jobyard.core import evidence, quarantine
 from jobyard.core.eligibility import quarantines
 from jobyard.core.state import Batch, Yard
 from jobyard.core.verdicts import Verdict
-from jobyard.model.changes import (
-    HostBlamed,
-)
+from jobyard.model.changes import HostBlamed
 from jobyard.model.records import Record
 from jobyard.model.stored import WHOLE_HOST, Host
 from jobyard.model.tasks import History
@@ -15,7 +13,9 @@ from jobyard.model.tasks import History
 def producer(yard: Yard, batch: Batch) -> Host:
     """The host that is answerable for the batch's results."""
     candidate, own = batch.history.candidate, batch.slot.worker.host
-    return yard.hosts.get(candidate.host) or Host(candidate.host, own.offer) if candidate else own
+    if candidate is None:
+        return own
+    return yard.hosts.get(candidate.host) or Host(candidate.host, own.offer)
 
 
 def weigh_host(yard: Yard, batch: Batch, records: list[Record], verdicts: dict[int, Verdict]) -> None:
@@ -23,10 +23,19 @@ def weigh_host(yard: Yard, batch: Batch, records: list[Record], verdicts: dict[i
     bearings = [verdicts[record.position].bearing for record in records]
     if failures := [bearing == "against" for bearing in bearings if bearing in ("for", "against")]:
         evidence.weigh(yard, step, host, failures, seconds=records[-1].wall)
+    probe = candidate.probe if candidate else batch.probe
     if "quarantine" in bearings:
         quarantine.impose(yard, host, step.policy.queue, records[bearings.index("quarantine")].error)
-    elif (candidate.probe if candidate else batch.probe) and "for" in bearings and quarantines(host, step.policy.queue):
+    elif probe and "for" in bearings and quarantines(host, step.policy.queue):
         quarantine.lift(yard, host, [WHOLE_HOST, step.policy.queue])
+
+
+def weigh_courier(yard: Yard, host: Host, records: list[Record]) -> None:
+    """No other can do its work, so its quarantine is a mere back-off, which ends once it can start anything."""
+    if fault := next((record for record in records if record.trouble == "host"), None):
+        quarantine.impose(yard, host, WHOLE_HOST, fault.error)
+    elif host.quarantines:
+        quarantine.lift(yard, host, list(host.quarantines))
 
 
 def blame_others(yard: Yard, batch: Batch, history: History, tasks: int) -> None:

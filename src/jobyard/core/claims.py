@@ -51,8 +51,11 @@ def place_in_line(claim: Claim) -> Rank:
 
 def running_twin(yard: Yard, history: History) -> Step | None:
     """The step of the identical task that this one waits for, while that is running."""
-    step = yard.steps.get(history.twin[0]) if history.twin else None
-    return step if step and history.twin and step.is_in_flight(history.twin[1]) else None
+    if history.twin is None:
+        return None
+    id, position = history.twin
+    step = yard.steps.get(id)
+    return step if step and step.is_in_flight(position) else None
 
 
 def enlist(yard: Yard, step: Step, standing: Standing) -> None:
@@ -122,17 +125,25 @@ def set_policy(yard: Yard, step: Step, policy: Policy) -> None:
 
 
 def _rerank(yard: Yard, claim: Claim) -> None:
-    step, limit = claim.step, claim.step.policy.max_running
-    contends = bool(claim.piles) and (limit is None or claim.needs.courier or step.share < limit)
+    contends = bool(claim.piles) and (claim.needs.courier or claim.step.may_grow)
     if contends == (claim.priority is not None):
         return
-    line, lines = yard.contenders.setdefault(claim.needs, []), step.job.lines
-    if claim.priority is None:
-        claim.priority = step.policy.priority
-        insort(line, claim, key=place_in_line)
-        lines[claim.needs, claim.priority] += 1
-        yard.touched_claims[claim] = None
-        return
+    if contends:
+        _join_line(yard, claim)
+    else:
+        _leave_line(yard, claim)
+
+
+def _join_line(yard: Yard, claim: Claim) -> None:
+    claim.priority = claim.step.policy.priority
+    insort(yard.contenders.setdefault(claim.needs, []), claim, key=place_in_line)
+    claim.step.job.lines[claim.needs, claim.priority] += 1
+    yard.touched_claims[claim] = None
+
+
+def _leave_line(yard: Yard, claim: Claim) -> None:
+    assert claim.priority is not None
+    line, lines = yard.contenders[claim.needs], claim.step.job.lines
     del line[bisect_left(line, place_in_line(claim), key=place_in_line)]
     lines[claim.needs, claim.priority] -= 1
     if not lines[claim.needs, claim.priority]:
@@ -140,7 +151,7 @@ def _rerank(yard: Yard, claim: Claim) -> None:
     if not line:
         del yard.contenders[claim.needs]
     claim.priority = None
-    if not line or line[0].priority != step.policy.priority:  # or the next in line wants the room
+    if not line or line[0].priority != claim.step.policy.priority:  # or the next in line wants the room
         _unblock(yard, claim)
 
 

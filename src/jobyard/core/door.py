@@ -4,7 +4,19 @@ import heapq
 from collections.abc import Callable
 from typing import Any
 
-from jobyard.core import batches, dependencies, events, hosts, jobs, placement, quarantine, replicas, steering, workers
+from jobyard.core import (
+    batches,
+    dependencies,
+    edges,
+    events,
+    hosts,
+    jobs,
+    placement,
+    quarantine,
+    replicas,
+    steering,
+    workers,
+)
 from jobyard.core.events import Event, Outcome
 from jobyard.core.moves import pile_up
 from jobyard.core.state import Yard
@@ -59,7 +71,7 @@ class Core:
         for copy in snapshot.copies:
             replicas.load(yard, copy)
         for step in yard.steps.values():
-            dependencies.set_gates(yard, step)
+            edges.shut_gates_after(yard, step)
         yard.touched_steps.clear()
 
     def handle(self, event: Event, now: float) -> Outcome:

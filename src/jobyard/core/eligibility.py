@@ -105,15 +105,20 @@ def unmet(yard: Yard, needs: Needs) -> str | None:
     likely = (worker.host for worker in equipped_for(yard, needs) if worker.stored.kind != "courier")
     if not yard.hosts or any(could_ever(needs, host.name, host.offer) for host in chain(likely, yard.hosts.values())):
         return None
-    hosts = [host for host in yard.hosts.values() if not needs.where or _matches(needs.where, host.name, host.offer)]
-    if not hosts:
+    if not (rooms := matching_hosts(yard, needs)):
         known = {name for host in yard.hosts.values() for name in where.attributes(host.name, host.offer)}
         unknown = sorted(where.names(needs.where) - known)
         hint = f" (no host has a label `{unknown[0]}`; text needs quotes)" if unknown else ""
         return f"no host matches --where {needs.where}{hint}"
-    nearest, lacks = nearest_fit(needs, {host.name: Room.left(host.offer) for host in hosts})
+    nearest, lacks = nearest_fit(needs, rooms)
     kind = "matching host" if needs.where else "host"
     return f"no {kind} can give a task {asked(needs, lacks)}: the nearest, {nearest}, has {offered(lacks)}"
+
+
+def matching_hosts(yard: Yard, needs: Needs) -> dict[str, Room]:
+    """All that is offered by each known host that meets its `--where`."""
+    hosts = (host for host in yard.hosts.values() if not needs.where or _matches(needs.where, host.name, host.offer))
+    return {host.name: Room.left(host.offer) for host in hosts}
 
 
 def nearest_fit(needs: Needs, rooms: dict[str, Room]) -> tuple[str, dict[str, int]]:

@@ -18,6 +18,7 @@ class Surroundings(Struct):
 
     jobs: list[JobState] = []  # that the event may change; for `retry`, with the spans of their skipped tasks
     fallen: dict[int, Ranges] = {}  # by step: the tasks that ended without success, which is all if it is forgotten
+    consumed: dict[int, Ranges] = {}  # by tidy step: the tasks that it already has, in any state
 
 
 class Submitted(Struct):

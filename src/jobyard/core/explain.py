@@ -5,15 +5,24 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from jobyard.core import claims, dependencies
-from jobyard.core.eligibility import asked, could_ever, in_service, nearest_fit, offered, probations, unmet
+from jobyard.core import claims, edges
+from jobyard.core.eligibility import (
+    asked,
+    could_ever,
+    in_service,
+    matching_hosts,
+    nearest_fit,
+    offered,
+    probations,
+    unmet,
+)
 from jobyard.core.events import Selection
 from jobyard.core.placement import room_on
 from jobyard.core.state import Edge, Needs, Slot, Step, Worker, Yard
 from jobyard.model.ranges import Ranges
 from jobyard.model.stored import WHOLE_HOST, Host
 from jobyard.model.tasks import History, Standing, State
-from jobyard.model.units import MILLI, show_duration
+from jobyard.model.units import MILLI, show_duration, show_milli
 from jobyard.model.views import HostInfo
 
 _DOINGS = {"work": "being checked and published", "notice": "sending notices", "tidy": "deleting temps"}
@@ -59,13 +68,11 @@ def _reason(yard: Yard, step: Step, standing: Standing, known: dict[object, Reas
     if history.blocked:
         return known.get("blocked") or known.setdefault("blocked", _blocked(yard, step))
     if history.dormant:
-        return Reason(
-            "waiting", "dormant", "cached, but their temps are gone: they run again only if a later step must"
-        )
-    if history.twin and (leader := claims.running_twin(yard, history)):
-        return Reason(
-            "waiting", "twin", f"identical tasks of job {leader.stored.job} are running, and will serve for these"
-        )
+        summary = "cached, but their temps are gone: they run again only if a later step must"
+        return Reason("waiting", "dormant", summary)
+    if leader := claims.running_twin(yard, history):
+        summary = f"identical tasks of job {leader.stored.job} are running, and will serve for these"
+        return Reason("waiting", "twin", summary)
     if step.policy.start > yard.now and not history.candidate:
         summary = f"its --start time is {show_duration(step.policy.start - yard.now)} away"
         return Reason("waiting", "start-time", summary, next=("jobyard alter {} --start 0",))
@@ -81,7 +88,7 @@ def _blocked(yard: Yard, step: Step) -> Reason:
 
 
 def _unmet_edges(yard: Yard, step: Step, tasks: Ranges) -> list[Edge]:
-    paired = (edge for edge in step.paired_edges if dependencies.outstanding(yard, edge, edge.pairing.up(tasks)))
+    paired = (edge for edge in step.paired_edges if edges.held_back(yard, edge, tasks))
     return [*step.gates, *paired]
 
 
@@ -102,14 +109,14 @@ def _running(yard: Yard, slot: Slot, standing: Standing) -> Reason:
 def _waiting(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
     if needs.courier:
         return Reason("waiting", "courier", "waiting for the courier on the submitter's host")
-    if step.share >= (step.policy.max_running or step.share + 1):
-        summary = f"--max-running {step.policy.max_running} is reached"
-        return Reason("waiting", "max-running", summary, next=("jobyard alter {} --max-running N",))
+    if (limit := step.policy.max_running) and step.share >= limit:
+        cure = f"jobyard alter {{}} --max-running {2 * limit}"
+        return Reason("waiting", "max-running", f"--max-running {limit} is reached", next=(cure,))
     if not yard.hosts:
         starts = ("jobyard worker", "jobyard server start --local-worker")
         return Reason("waiting", "hosts", "no worker has joined yet", next=starts)
     if lack := unmet(yard, needs):
-        return Reason("waiting", "hosts", lack, next=("jobyard host list", "jobyard alter {} [OPTIONS]"))
+        return Reason("waiting", "hosts", lack, next=("jobyard host list", *_asking_less(yard, needs)))
     serving = [worker for worker in yard.workers.values() if worker.connected and in_service(worker, needs)]
     trusted = [worker for worker in serving if not probations(step, worker.host)]
     if not trusted:
@@ -121,6 +128,26 @@ def _waiting(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
             "waiting", "hosts", "no host that could run them is available", details, cures or ("jobyard worker",)
         )
     return _short_of_room(yard, step, needs, history, trusted)
+
+
+def _asking_less(yard: Yard, needs: Needs) -> list[str]:
+    """The command that makes the tasks fit the nearest host, if that has some of all that they need."""
+    rooms = matching_hosts(yard, needs)
+    lacks = nearest_fit(needs, rooms)[1] if rooms else {}
+    if not (lacks and all(lacks.values())):
+        return []
+    options = [f"--{kind} {show_milli(lacks[kind])}" for kind in ("cpus", "gpus") if kind in lacks]
+    if "mem" in lacks:
+        options.append(f"--mem {lacks['mem'] >> 20}M")  # rounded down, or it would not fit either
+    if any(name in lacks for name, _ in needs.resources.named):  # `alter` replaces them all
+        options += [f"--resource {name}={lacks.get(name, amount)}" for name, amount in needs.resources.named]
+    return [f"jobyard alter {{}} {' '.join(options)}"]
+
+
+def _going_first(yard: Yard, step: Step) -> str:
+    rivals = [line[0].step for line in yard.contenders.values()]
+    rivals += [slot.step for worker in yard.workers.values() for slot in worker.slots.values()]
+    return f"jobyard alter {{}} --priority {max(each.policy.priority for each in [step, *rivals]) + 1}"
 
 
 def _state_for(view: HostInfo) -> str:
@@ -136,7 +163,7 @@ def _short_of_room(yard: Yard, step: Step, needs: Needs, history: History, trust
     nearest, lacks = nearest_fit(needs, {worker.host.name: room_on(worker) for worker in fresh})
     if not lacks:
         summary = "room is being kept for a job of higher priority, or a host that is out of reach is preferred"
-        return Reason("waiting", "priority", summary, next=("jobyard alter {} --priority N",))
+        return Reason("waiting", "priority", summary, next=(_going_first(yard, step),))
     details = []
     holders = Counter(slot.allocation.job for worker in fresh for slot in worker.slots.values())
     if holders:
@@ -147,7 +174,7 @@ def _short_of_room(yard: Yard, step: Step, needs: Needs, history: History, trust
     if len(fresh) < len(trusted):
         details.append(f"They avoid {', '.join(history.failed_on[:_SHOWN])}, where they failed.")
     summary = f"each asks for {asked(needs, lacks)}; the nearest host, {nearest}, has {offered(lacks)} free"
-    cures = ("jobyard alter {} --priority N",) if holders.keys() - {step.stored.job} else ()
+    cures = (_going_first(yard, step),) if holders.keys() - {step.stored.job} else ()
     return Reason("waiting", "resources", summary, tuple(details), cures)
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jobyard.core import claims, dependencies, quarantine
+from jobyard.core import claims, dependencies, edges, quarantine, temps
 from jobyard.core.eligibility import unmet
 from jobyard.core.events import Forgot, Submitted
 from jobyard.core.moves import move
@@ -11,67 +11,66 @@ from jobyard.model import stored
 from jobyard.model.changes import JobAdded, JobForgotten, TasksForgotten
 from jobyard.model.errors import Refused
 from jobyard.model.ranges import Ranges
-from jobyard.model.spec import Policy
+from jobyard.model.spec import Policy, StepSpec
 from jobyard.model.tasks import UNFINISHED, History, Standing
 
 
 def on_submitted(yard: Yard, event: Submitted) -> None:
     for spec in event.spec.steps:
         if not spec.chore:
-            refuse_if_unmet(yard, spec.policy, "nothing was submitted" + f" (step {spec.name})" * bool(spec.name))
+            which = f" (step {spec.name})" if spec.name else ""
+            refuse_if_unmet(yard, spec.policy, f"nothing was submitted{which}")
     yard.counters.job += 1
     yard.outcome.answer = yard.counters.job
     state = _new_job(yard, event)
     yard.store(JobAdded(state.job, event.spec, event.upload))
-    load(yard, [*event.surroundings.jobs, state])
     for link in state.links:
         yard.store(link)
-    fallen = event.surroundings.fallen
+    load(yard, [*event.surroundings.jobs, state])
     steps = yard.steps_of(state.job.id)
     for step, spec in zip(steps, event.spec.steps, strict=True):
         if not spec.chore:
-            history = History(note="submitted with --hold" * spec.hold, blocked=bool(step.edges))
-            move(
-                yard,
-                step,
-                Ranges.between(0, step.stored.size),
-                None,
-                Standing("held" if spec.hold else "waiting", history),
-            )
-    tidies = dict.fromkeys(
-        tidy for step in steps for edge in step.edges if (tidy := dependencies.await_consumer(yard, edge))
-    )
-    for step in (*steps, *tidies):
-        dependencies.admit(yard, step, fallen)
+            move(yard, step, Ranges.between(0, step.stored.size), None, _first_standing(step, spec))
+            edges.shut_gates_after(yard, step)
+    tidiers = [temps.keep_for(yard, edge, event.surroundings.consumed) for step in steps for edge in step.edges]
+    for step in dict.fromkeys([*steps, *filter(None, tidiers)]):
+        dependencies.skip(yard, step, edges.doomed(step, event.surroundings.fallen))
+
+
+def _first_standing(step: Step, spec: StepSpec) -> Standing:
+    if spec.hold:
+        return Standing("held", History(note="submitted with --hold", blocked=bool(step.edges)))
+    return Standing("waiting", History(blocked=bool(step.edges)))
 
 
 def _new_job(yard: Yard, event: Submitted) -> stored.JobState:
-    id, ids = yard.counters.job, [yard.new_id() for _ in event.spec.steps]
-    steps = [
-        stored.Step(
-            step,
-            id,
-            spec.policy,
-            {},
-            0 if spec.notice else spec.items.count,
-            cache=spec.program.cache,
-            replicas=spec.replicas,
-        )
-        for step, spec in zip(ids, event.spec.steps, strict=True)
-    ]
+    id, specs = yard.counters.job, event.spec.steps
+    steps = [_new_step(yard.new_id(), id, spec) for spec in specs]
     links = []
     for link in sorted(event.links, key=lambda link: link.step):
+        step = steps[link.step]
         if not link.upstream_job:
-            steps[link.step].depth = max(steps[link.step].depth, steps[link.upstream].depth + 1)
-            link = replace(link, upstream=ids[link.upstream], upstream_job=id)
-        links.append(replace(link, step=ids[link.step]))
-    for step, spec in zip(steps, event.spec.steps, strict=True):
-        step.role = "notice" if spec.notice else "tidy" if spec.chore else "work"
-        step.publishes = bool(spec.program.staging and (spec.program.outputs or spec.program.check))
+            upstream = steps[link.upstream]
+            step.depth = max(step.depth, upstream.depth + 1)
+            link = replace(link, upstream=upstream.id, upstream_job=id)
+        links.append(replace(link, step=step.id))
+    for step, spec in zip(steps, specs, strict=True):
         if spec.tidies is not None:
-            step.partner, steps[spec.tidies].partner = ids[spec.tidies], step.id
-            links.append(stored.Link(step.id, step.partner, id, "each", 0, step.size, [(0, 0, step.size)]))
-    return stored.JobState(stored.Job(id, ids[0], len(ids), yard.now), steps, [], links)
+            producer = steps[spec.tidies]
+            step.partner, producer.partner = producer.id, step.id
+            links.append(stored.Link(step.id, producer.id, id, "each", 0, step.size, [(0, 0, step.size)]))
+    return stored.JobState(stored.Job(id, steps[0].id, len(steps), yard.now), steps, [], links)
+
+
+def _new_step(id: int, job: int, spec: StepSpec) -> stored.Step:
+    program = spec.program
+    step = stored.Step(id, job, spec.policy, {}, spec.items.count, cache=program.cache, replicas=spec.replicas)
+    step.publishes = bool(program.staging and (program.outputs or program.check))
+    if spec.notice:
+        step.role, step.size = "notice", 0
+    elif spec.tidies is not None:
+        step.role = "tidy"
+    return step
 
 
 def unmet_by_policy(yard: Yard, policy: Policy) -> str | None:
@@ -95,13 +94,14 @@ def load(yard: Yard, states: list[stored.JobState]) -> None:
         for kept in state.steps:
             step = yard.steps[kept.id] = Step(kept, job, tallies=dict(kept.suspects))
             yard.touched_steps[step] = None
-            job.notices += [step] * (kept.role == "notice")
+            if kept.role == "notice":
+                job.notices.append(step)
             for host, tally in kept.suspects.items():
                 step.failure_rates += tally.failure_rate
                 if tally.probation:
                     quarantine.await_probe(yard, host, tally.probation)
         for link in state.links:
-            dependencies.connect(yard, link)
+            edges.connect(yard, link)
 
 
 def note_endings(yard: Yard) -> None:
@@ -124,7 +124,7 @@ def save_and_unload(yard: Yard) -> None:
         if not (job.unfinished or job.slots):
             del yard.jobs[job.stored.id]
             for id in job.stored.steps:
-                dependencies.disconnect(yard, yard.steps.pop(id))
+                edges.disconnect(yard, yard.steps.pop(id))
     yard.touched_steps.clear()
 
 

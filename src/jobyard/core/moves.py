@@ -44,14 +44,7 @@ def move(yard: Yard, step: Step, tasks: Ranges, source: Standing | None, target:
         _take_out(yard, step, tasks, source)
     yard.store(Span(step.id, tasks, target))
     yard.touched_steps[step] = None
-    if step.followers and not target.in_flight:
-        for position in [position for position in step.followers if position in tasks]:
-            for follow in step.followers.pop(position):
-                follow()
-    if (target.state not in UNFINISHED or target.history.dormant) and (
-        step.id in yard.dependents or step.stored.partner
-    ):
-        (yard.passed if target.state in (*UNFINISHED, "succeeded") else yard.fallen).append((step, tasks))
+    _announce(yard, step, tasks, target)
 
 
 def pile_up(yard: Yard, step: Step, tasks: Ranges, standing: Standing) -> None:
@@ -71,6 +64,22 @@ def close_if_empty(yard: Yard, batch: Batch) -> None:
         yard.touched_slots[batch.slot] = None
 
 
+def _announce(yard: Yard, step: Step, tasks: Ranges, target: Standing) -> None:
+    """To the twins that follow these tasks, and for `dependencies.propagate`."""
+    if step.followers and not target.in_flight:
+        for position in [position for position in step.followers if position in tasks]:
+            for follow in step.followers.pop(position):
+                follow()
+    ended = target.state not in UNFINISHED
+    if step.stored.doomed or (target.history.blocked and not ended):
+        yard.reviews.append((step, tasks))
+    if step.id in yard.dependents or step.stored.partner:
+        if ended and target.state != "succeeded":
+            yard.fallen.append((step, tasks))
+        elif ended or target.history.dormant:
+            yard.passed.append((step, tasks))
+
+
 def _unfinished(step: Step, standing: Standing) -> Ranges:
     return step.dormant if standing.history.dormant else step.pending
 
@@ -80,7 +89,7 @@ def _count(step: Step, standing: Standing, change: int) -> None:
     for counts in (step.stored.counts, job.counts) if is_work else (step.stored.counts,):
         counts[state] = counts.get(state, 0) + change
     if state == "waiting" and standing.history.idle:
-        job.idle += change * is_work
+        job.idle += change if is_work else 0
     elif state in ("waiting", "running"):
         job.active += change
 

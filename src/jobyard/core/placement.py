@@ -7,7 +7,7 @@ from itertools import chain, islice
 from jobyard.core import batches, claims, evidence, replicas
 from jobyard.core.eligibility import equipped_for, in_service, pile_for
 from jobyard.core.room import Room
-from jobyard.core.state import Claim, Needs, Rank, Slot, Step, Worker, Yard
+from jobyard.core.state import Batch, Claim, Needs, Rank, Slot, Step, Worker, Yard
 from jobyard.model.changes import AllocationRemoved
 from jobyard.model.orders import Allocate, Allocation, Release
 from jobyard.model.tasks import STATES, UNFINISHED, Standing, overall
@@ -181,15 +181,17 @@ def _race(yard: Yard, step: Step) -> None:
         return
     for batch in replicas.stragglers(step):
         needs = claims.needs_of(step, batch.history)
-        while replicas.wants_copy(batch) and step.share < (step.policy.max_running or step.share + 1):
-            able = (worker for worker in _with_room(yard, needs) if replicas.suits(batch, worker))
-            worker = next(
-                (worker for worker in able if not any(worker in kept for kept in yard.blocked.values())), None
-            )
-            if worker is None:
-                break
+        while replicas.wants_copy(batch) and step.may_grow and (worker := _spare_worker(yard, batch, needs)):
             replicas.start_copy(yard, _allocate(yard, worker, room_on(worker), step, needs), batch)
             _fill(yard, worker)
+
+
+def _spare_worker(yard: Yard, batch: Batch, needs: Needs) -> Worker | None:
+    """One that could run a replica, and is not keeping its room for a higher priority."""
+    for worker in _with_room(yard, needs):
+        if replicas.suits(batch, worker) and not any(worker in kept for kept in yard.blocked.values()):
+            return worker
+    return None
 
 
 def _takers(yard: Yard, claim: Claim) -> Iterator[Worker]:

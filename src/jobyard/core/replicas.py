@@ -14,7 +14,7 @@ from jobyard.model.orders import Recall
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Cause, Record
 from jobyard.model.stored import Copy
-from jobyard.model.tasks import History
+from jobyard.model.tasks import History, Intent
 
 
 def stragglers(step: Step) -> list[Batch]:
@@ -24,13 +24,12 @@ def stragglers(step: Step) -> list[Batch]:
 
 
 def wants_copy(batch: Batch) -> bool:
-    history = batch.history
-    undisturbed = batch.piles and not any(standing.intent for standing in batch.piles)
-    return (
-        bool(undisturbed)
-        and not (history.candidate or history.tentative)
-        and history.copies + 1 < batch.slot.step.stored.replicas
-    )
+    history, step = batch.history, batch.slot.step
+    if not batch.piles or any(standing.intent for standing in batch.piles):
+        return False
+    if history.candidate or history.tentative or step.policy.no_rerun:
+        return False
+    return history.copies + 1 < step.stored.replicas
 
 
 def suits(batch: Batch, worker: Worker) -> bool:
@@ -121,17 +120,15 @@ def _promote(yard: Yard, batch: Batch) -> None:
     _make_copy(yard, yard.batches[standing.batch], position)
     batch.copy, batch.history = None, replace(standing.history, attempts=batch.number - 1)
     yard.store(CopyRemoved(batch.id))
-    # An eviction was meant for the other attempt's host.
-    intent = (
-        standing.intent if standing.intent and (standing.intent.by_user or standing.intent.then != "waiting") else None
-    )
-    move(
-        yard,
-        step,
-        Ranges.of([position]),
-        standing,
-        replace(batches.running_in(batch), intent=intent and replace(intent, stop=None)),
-    )
+    target = replace(batches.running_in(batch), intent=_inherited(standing.intent))
+    move(yard, step, Ranges.of([position]), standing, target)
+
+
+def _inherited(intent: Intent | None) -> Intent | None:
+    """An eviction was meant for the other attempt's host, and only that attempt was told to stop."""
+    if intent is None or (intent.then == "waiting" and not intent.by_user):
+        return None
+    return replace(intent, stop=None)
 
 
 def _make_copy(yard: Yard, batch: Batch, position: int) -> None:

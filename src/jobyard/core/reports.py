@@ -8,10 +8,7 @@ from msgspec.structs import replace
 from jobyard.core import replicas
 from jobyard.core.settling import settle, take_back
 from jobyard.core.state import Batch, Slot, Worker, Yard
-from jobyard.model.changes import (
-    AccountedLate,
-    OutputKept,
-)
+from jobyard.model.changes import AccountedLate, OutputKept
 from jobyard.model.orders import Report
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Record
@@ -38,6 +35,7 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
     if report.progress is not None:
         slot.progress = report.progress
     if records:
+        records[0].started = records[0].started or batch.started  # an agent that answers for a launcher has no clock
         _learn_pace(slot, records)
         settle(yard, batch, records, report.conditions)
     for twin, positions in _by_value(report.deferred).items():

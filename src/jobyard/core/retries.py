@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from jobyard.core import dependencies
+from jobyard.core import edges
 from jobyard.core.events import Surroundings
 from jobyard.core.moves import move
 from jobyard.core.state import Step, Yard
@@ -14,25 +14,32 @@ from jobyard.model.tasks import History, Standing
 
 def retry(yard: Yard, job: JobState, surroundings: Surroundings) -> int:
     """Returns how many tasks will run again."""
-    spans: defaultdict[Step, list[Span]] = defaultdict(list)
-    for state in (job, *surroundings.jobs):
-        for span in state.spans:
-            spans[yard.steps[span.step]].append(span)
+    states = [job, *surroundings.jobs]
+    spans: defaultdict[int, list[Span]] = defaultdict(list)
+    for span in (span for state in states for span in state.spans):
+        spans[span.step].append(span)
     fallen, reopened = {step: tasks.copy() for step, tasks in surroundings.fallen.items()}, 0
+    steps = (step for state in states for step in yard.steps_of(state.job.id))
     # A step's id is above those of the steps that it waits for, unless it tidies up after them.
-    steps = sorted(spans, key=lambda step: (step.stored.role == "tidy", step.id))
-    for step in steps:
-        still_doomed = dependencies.doomed(step, fallen)
-        for span in spans[step]:
-            tasks = span.tasks - still_doomed if span.standing.history.blocked else span.tasks
-            _reopen(yard, step, tasks, span.standing)
+    for step in sorted(steps, key=lambda step: (step.stored.role == "tidy", step.id)):
+        if spans[step.id] or step.stored.doomed:
+            tasks = _reopen_step(yard, step, spans[step.id], edges.doomed(step, fallen))
             fallen.get(step.id, Ranges()).remove(tasks)
-            reopened += len(tasks) * (step.stored.role == "work")
-    for step in steps:
-        for edge in yard.dependents.get(step.id, ()):
-            if edge.link.kind != "each" and dependencies.outstanding(yard, edge):
-                edge.step.gates[edge] = None
-        dependencies.admit(yard, step, fallen={})
+            reopened += len(tasks) if step.stored.role == "work" else 0
+    return reopened
+
+
+def _reopen_step(yard: Yard, step: Step, spans: list[Span], still_doomed: Ranges) -> Ranges:
+    step.stored.doomed &= still_doomed
+    yard.touched_steps[step] = None
+    reopened = Ranges()
+    for span in spans:
+        # A forgotten job counts as fallen, but a task that was cleared to run has seen it succeed.
+        cleared = span.standing.history.cleared and step.stored.role == "work"
+        tasks = span.tasks if cleared else span.tasks - still_doomed
+        _reopen(yard, step, tasks, span.standing)
+        reopened.add(tasks)
+    edges.shut_gates_after(yard, step)
     return reopened
 
 

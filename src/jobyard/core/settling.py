@@ -7,21 +7,16 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from jobyard.core import blame, dependencies, replicas, steering
+from jobyard.core import blame, replicas, steering, temps
 from jobyard.core.claims import needs_of
 from jobyard.core.eligibility import could_ever, equipped_for, has_trusted_host, quarantines
 from jobyard.core.moves import move
-from jobyard.core.state import Batch, Needs, Yard
+from jobyard.core.state import Batch, Needs, Step, Yard
 from jobyard.core.verdicts import MAX_LOSSES, Case, Ending, Verdict, follow_intent, judge, next_history
-from jobyard.model.changes import (
-    Accounted,
-    CheckpointsDropped,
-    Circumstances,
-    Concluded,
-    Judgement,
-)
+from jobyard.model.changes import Accounted, CheckpointsDropped, Circumstances, Concluded, Judgement
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Conditions, Record
+from jobyard.model.stored import Host
 from jobyard.model.tasks import UNFINISHED, Candidate, History, Standing, State
 
 _INTERRUPTIONS = ("lost", "preempted", "host")
@@ -33,13 +28,10 @@ def take_back(yard: Yard, batch: Batch, tasks: Ranges, amend: Callable[[History]
     if tasks & batch.open_tasks():
         replicas.before_ending(yard, batch, won=False)
     for standing in list(batch.piles):
-        intent, history = standing.intent, amend(standing.history) if amend else standing.history
-        target = Standing(*follow_intent(intent, "waiting", history)) if intent else Standing("waiting", history)
-        returned = tasks & step.piles[standing]
-        move(yard, step, returned, standing, target)
+        history, returned = amend(standing.history) if amend else standing.history, tasks & step.piles[standing]
+        state, history = follow_intent(standing.intent, "waiting", history)
+        move(yard, step, returned, standing, Standing(state, history))
         replicas.abandon_all(yard, step, returned)
-        if history.blocked:
-            dependencies.review(yard, step, returned)
 
 
 def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditions | None) -> None:
@@ -47,18 +39,16 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         return
     slot, step, candidate = batch.slot, batch.slot.step, batch.history.candidate
     already_stopped = steering.failed_too_often(step)
-    endings = defaultdict(list)
-    for record in records:
-        endings[record.trouble, record.exit_code, record.signal, record.checkpointed, record.hit].append(
-            record.position
-        )
-    replicas.before_ending(yard, batch, won=Ending(*next(iter(endings))).cause in ("ok", "cached"))
+    endings = _by_ending(records)
+    replicas.before_ending(yard, batch, won=next(iter(endings)).cause in ("ok", "cached"))
     verdicts: dict[int, Verdict] = {}
     judgements: dict[int, Judgement] = {}
-    for seen, positions in endings.items():  # tasks that ended alike are judged together
-        for tasks, verdict, outcome in _decide(yard, batch, Ranges.of(positions), Ending(*seen)):
+    for ending, ended in endings.items():
+        for tasks, verdict, outcome in _decide(yard, batch, ended, ending):
             verdicts |= dict.fromkeys(tasks, verdict)
             judgements |= dict.fromkeys(tasks, Judgement(verdict.cause, verdict.blame, outcome))
+    if slot.worker.is_courier:
+        blame.weigh_courier(yard, slot.worker.host, records)
     if candidate:
         records = [record for record in records if record.position in judgements]
         yard.store(Concluded(step.id, batch.number, records, judgements))
@@ -68,6 +58,14 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
     blame.weigh_host(yard, batch, records, verdicts)
     if not already_stopped:
         steering.enforce_max_failures(yard, step)
+
+
+def _by_ending(records: list[Record]) -> dict[Ending, Ranges]:
+    """Tasks that ended alike are judged together."""
+    positions = defaultdict(list)
+    for each in records:
+        positions[each.trouble, each.exit_code, each.signal, each.checkpointed, each.hit].append(each.position)
+    return {Ending(*seen): Ranges.of(ended) for seen, ended in positions.items()}
 
 
 def _decide(
@@ -80,7 +78,7 @@ def _decide(
         replicas.give_up(yard, batch)
     if batch.history.candidate and ending.cause in _INTERRUPTIONS and _publish_again(yard, batch, ended, ending):
         return
-    awaited = dependencies.awaited(yard, step, ended) if ending.hit == "hollow" else Ranges()
+    awaited = temps.awaited(yard, step, ended) if ending.hit == "hollow" else Ranges()
     for standing in list(batch.piles):
         for tasks in (ended & awaited, ended - awaited) if awaited else (ended,):
             if tasks := tasks & step.piles.get(standing, Ranges()):
@@ -91,9 +89,9 @@ def _decide(
 
 def _publish_again(yard: Yard, batch: Batch, tasks: Ranges, ending: Ending) -> bool:
     """It was the courier that was interrupted, not the attempt: that stands, unless it keeps killing couriers."""
-    if batch.history.losses >= MAX_LOSSES:
+    losses = batch.history.losses + (ending.cause == "lost")
+    if losses > MAX_LOSSES:
         return False
-    losses = batch.history.losses + (ending.cause != "preempted")
     take_back(yard, batch, tasks, partial(replace, losses=losses))
     return True
 
@@ -109,15 +107,19 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
     elif ending.cause != "cached":
         needs = needs_of(step, history)
         case.elsewhere = has_trusted_host(yard, step, needs, besides=(*history.failed_on, host.name))
-        at_fault = {name for name, tally in step.stored.suspects.items() if tally.blamed}
-        if quarantines(host, step.policy.queue):
-            at_fault.add(host.name)
-        if host.name in at_fault and not has_trusted_host(yard, step, needs):
-            at_fault.remove(host.name)  # free retries on the only host there is would never end
-        case.at_fault = at_fault
+        case.at_fault = _hosts_at_fault(yard, step, host, needs)
         if ending.cause == "memory":
             case.most_mem = _most_memory(yard, needs)
     return case
+
+
+def _hosts_at_fault(yard: Yard, step: Step, host: Host, needs: Needs) -> set[str]:
+    at_fault = {name for name, tally in step.stored.suspects.items() if tally.blamed}
+    if quarantines(host, step.policy.queue):
+        at_fault.add(host.name)
+    if host.name in at_fault and not has_trusted_host(yard, step, needs):
+        at_fault.remove(host.name)  # free retries on the only host there is would never end
+    return at_fault
 
 
 def _most_memory(yard: Yard, needs: Needs) -> int:
@@ -137,7 +139,7 @@ def _carry_out(yard: Yard, batch: Batch, tasks: Ranges, standing: Standing, verd
         if verdict.cause == "ok" and history.failed_on:
             blame.blame_others(yard, batch, history, len(tasks))
         history = History(history.attempts)
-    elif verdict.state not in UNFINISHED:
+    elif verdict.state not in UNFINISHED or history.attempts != batch.number:  # only its latest attempt may turn up
         history = replace(history, lost_batch=0)
     if batch.history.checkpoint != history.checkpoint or verdict.history.checkpoint != history.checkpoint:
         yard.store(CheckpointsDropped(step.id, tasks, keep=history.checkpoint))
@@ -145,5 +147,3 @@ def _carry_out(yard: Yard, batch: Batch, tasks: Ranges, standing: Standing, verd
         history = replace(history, blocked=True)  # until the temps that it reads are there
     move(yard, step, tasks, standing, Standing(verdict.state, history))
     replicas.abandon_all(yard, step, tasks)
-    if history.blocked:
-        dependencies.review(yard, step, tasks)

@@ -20,6 +20,7 @@ from jobyard.model.spec import Policy
 from jobyard.model.stored import Copy, Host, Link, Tally
 from jobyard.model.tasks import History, Standing
 
+COURIER = "(courier)"  # in place of its host's name, so that nothing said of that host applies to it
 Rank = tuple[int, ...]  # the lowest goes first
 
 
@@ -75,6 +76,17 @@ class Step:
     @property
     def policy(self) -> Policy:
         return self.stored.policy
+
+    @property
+    def may_grow(self) -> bool:
+        """`--max-running` allows it another slot."""
+        return self.policy.max_running is None or self.share < self.policy.max_running
+
+    def split(self, tasks: Ranges) -> list[tuple[Standing, Ranges]]:
+        """Those of these tasks that are unfinished, by pile."""
+        if not tasks:
+            return []
+        return [(standing, found) for standing, pile in self.piles.items() if (found := pile & tasks)]
 
     def is_in_flight(self, position: int) -> bool:
         return position in self.pending and any(position in pile for each, pile in self.piles.items() if each.in_flight)
@@ -179,7 +191,7 @@ class Yard:
     touched_claims: dict[Claim, None] = field(default_factory=dict)
     fallen: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # ended without success
     passed: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # succeeded, or fell dormant
-    reviews: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # blocked, and perhaps no longer for cause
+    reviews: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # perhaps to be let go, or skipped
     outcome: Outcome = field(default_factory=Outcome)
 
     timers: list[tuple[float, int, Callable[[], None]]] = field(default_factory=list)
@@ -205,7 +217,7 @@ class Yard:
         return [self.steps[step] for step in self.jobs[job].stored.steps]
 
     def touch_host(self, name: str) -> None:
-        self.touched_workers.update(self.workers_on.get(name, ()))
+        self.touched_workers.update(self.own_workers if name == COURIER else self.workers_on.get(name, ()))
 
     def roster_changed(self) -> None:
         """A host has come, gone, or gained or lost trust, so those passed over in its favour get another look."""

@@ -68,8 +68,7 @@ Action = Callable[[Yard, Step, Standing, Ranges], bool]  # says whether it appli
 
 
 def _steer(yard: Yard, step: Step, selected: Ranges, action: Action) -> int:
-    chosen = [(standing, tasks) for standing, pile in step.piles.items() if (tasks := pile & selected)]
-    return sum(len(tasks) for standing, tasks in chosen if action(yard, step, standing, tasks))
+    return sum(len(tasks) for standing, tasks in step.split(selected) if action(yard, step, standing, tasks))
 
 
 def _apply(intent: Intent, yard: Yard, step: Step, standing: Standing, tasks: Ranges) -> bool:

@@ -208,8 +208,7 @@ def judge(case: Case) -> Verdict:
     cause = case.ending.cause
     rule = next(rule for rule in TABLE if (rule.applies(case) if rule.applies else rule.cause == cause))
     state, history = _overruled(case, *rule.fate(case)) if case.ending.trouble else rule.fate(case)
-    if case.intent:
-        state, history = follow_intent(case.intent, state, history)
+    state, history = follow_intent(case.intent, state, history)
     blame: Blame = "host" if rule.bearing == "against" and case.host in case.at_fault else rule.blame
     return Verdict(rule.cause, blame, rule.bearing, state, history)
 
@@ -224,9 +223,9 @@ def _overruled(case: Case, state: State, history: History) -> Fate:
     return state, history
 
 
-def follow_intent(intent: Intent, state: State, history: History) -> Fate:
+def follow_intent(intent: Intent | None, state: State, history: History) -> Fate:
     """What the user asked for applies to a task that would otherwise go on."""
-    if state == "waiting" or (state == "held" and intent.then == "cancelled"):
+    if intent and (state == "waiting" or (state == "held" and intent.then == "cancelled")):
         return intent.then, replace(history, note=intent.note)
     return state, history
 
@@ -239,7 +238,6 @@ def next_history(history: History, ending: Ending, number: int) -> History:
         issued=0,
         copies=0,
         candidate=None,
-        tentative=False,
         twin=None,
         note="",
         lost_batch=0,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from jobyard.core import batches, eligibility, placement, reports, steering
 from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard
 from jobyard.core.moves import move
-from jobyard.core.state import Slot, Worker, Yard
+from jobyard.core.state import COURIER, Slot, Worker, Yard
 from jobyard.model import stored
 from jobyard.model.changes import Found, HostRemoved, MachineSeen, WorkerRemoved
 from jobyard.model.errors import Refused
@@ -29,7 +29,6 @@ from jobyard.model.ranges import everything
 from jobyard.model.tasks import Intent
 from jobyard.model.units import show_duration
 
-COURIER = "(courier)"  # in place of its host's name, so that nothing said of that host applies to it
 CHECKS_PER_LEASE = 8
 LEASE_MARGIN = 1.1  # launchers need a moment to pause their tasks, and clocks differ a little in rate
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jobyard.model.orders import Allocation, WorkerKind
 from jobyard.model.process import ProcessId
@@ -64,6 +64,7 @@ class Step(Struct, omit_defaults=True):
     replicas: int = 1
     failures_excused: int = 0  # those that `retry` left behind no longer count toward `--max-failures`
     suspects: dict[str, Tally] = {}
+    doomed: Ranges = field(default_factory=Ranges)  # handed out before a task that they wait for fell
 
 
 class Link(Struct, omit_defaults=True):

@@ -57,6 +57,11 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         """Even while it is waiting, it asks for no resources."""
         return self.blocked or self.dormant
 
+    @property
+    def cleared(self) -> bool:
+        """What it waits for has ended for good, so its command may run."""
+        return not (self.idle or self.tentative)
+
 
 class Intent(Struct, frozen=True, omit_defaults=True):
     """What was asked of tasks that are handed out. Only their launcher can say whether they have started."""

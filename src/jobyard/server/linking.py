@@ -1,6 +1,6 @@
 """Finds the steps that a submission or a retry is tied to, and the history that the core needs of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 
@@ -10,8 +10,8 @@ from jobyard.model.errors import Refused
 from jobyard.model.items import TASK, Items, Row, Rows
 from jobyard.model.ranges import Ranges, everything
 from jobyard.model.spec import After, JobSpec, Page
-from jobyard.model.stored import JobState, Link, Step
-from jobyard.model.tasks import State
+from jobyard.model.stored import JobState, Link, Span, Step
+from jobyard.model.tasks import STATES, State
 from jobyard.server.addresses import Target, resolve
 from jobyard.store.store import Store
 from jobyard.wire.requests import ItemPage
@@ -23,48 +23,69 @@ _Tasks = tuple[Items, str, int]  # a step's items, and the upload and ordinal of
 
 
 def submission(spec: JobSpec, upload: str, store: Store) -> Submitted:
-    event, others = Submitted(spec, upload), dict[int, JobState]()
+    event = Submitted(spec, upload)
     for ordinal, step in enumerate(spec.steps):
         own: _Tasks = (step.items, upload, ordinal)
         for after in step.after:
-            if after.step is not None:
-                upstream: _Tasks = (spec.steps[after.step].items, upload, after.step)
-                link = Link(ordinal, after.step, 0, after.kind, 0, upstream[0].count, reads=after.reads)
-                event.links.append(_paired(store, link, upstream, own, f"step {spec.steps[after.step].name}"))
+            if after.step is None:
+                event.links += _links_to_job(store, after, own, event.surroundings)
                 continue
-            target = _resolve(store, after)
-            for part in target.parts:
-                stored = store.reader.spec(part.step.id)
-                link = Link(ordinal, part.step.id, target.id, after.kind, part.start, part.stop, reads=after.reads)
-                upstream = (stored.spec.items, stored.upload, stored.ordinal)
-                event.links.append(_paired(store, link, upstream, own, f"job {after.address}"))
-                event.surroundings.fallen[part.step.id] = _fallen(store, part.step)
-                if part.step.partner and target.id not in others:
-                    others[target.id] = store.reader.job_state(target.id)
-    event.surroundings.jobs = list(others.values())
+            earlier = spec.steps[after.step]
+            link = Link(ordinal, after.step, 0, after.kind, 0, earlier.items.count, reads=after.reads)
+            event.links.append(_paired(store, link, (earlier.items, upload, after.step), own, f"step {earlier.name}"))
     return event
+
+
+def _links_to_job(store: Store, after: After, own: _Tasks, surroundings: Surroundings) -> Iterator[Link]:
+    target = _resolve(store, after)
+    for part in target.parts:
+        surroundings.fallen[part.step.id] = _tasks_in(store, part.step, _FALLEN)
+        if part.step.partner:
+            _add_tidier(store, store.reader.step(part.step.partner), surroundings)
+        stored = store.reader.spec(part.step.id)
+        link = Link(own[2], part.step.id, target.id, after.kind, part.start, part.stop, reads=after.reads)
+        yield _paired(store, link, (stored.spec.items, stored.upload, stored.ordinal), own, f"job {after.address}")
+
+
+def _add_tidier(store: Store, tidier: Step, surroundings: Surroundings) -> None:
+    """It may gain tasks, and those wait for the temps' earlier consumers too."""
+    job = next((state for state in surroundings.jobs if state.job.id == tidier.job), None)
+    if job is None:
+        surroundings.jobs.append(job := store.reader.job_state(tidier.job))
+    surroundings.consumed[tidier.id] = _tasks_in(store, tidier, STATES)
+    for upstream in {link.upstream for link in job.links if link.step == tidier.id}:
+        if store.reader.has_step(upstream):
+            surroundings.fallen[upstream] = _tasks_in(store, store.reader.step(upstream), _FALLEN)
 
 
 def for_retry(store: Store, target: Target, job: JobState) -> Surroundings:
     """Adds to `job` the spans that may be reopened."""
     for part in target.parts:
-        job.spans += store.reader.piles(part.step.id, part.start, part.stop, ["failed", "cancelled"])
-    states = {job.job.id: job}
-    for id in (queue := [job.job.id]):
-        for dependent in store.reader.dependent_jobs(id):
-            if dependent not in states:
-                states[dependent] = store.reader.job_state(dependent)
-                queue.append(dependent)
-    surroundings = Surroundings([state for state in states.values() if state is not job])
-    for state in states.values():
-        for step in (step for step in state.steps if step.role != "notice"):
-            wanted: list[State] = ["skipped", "cancelled"] if step.role == "tidy" else ["skipped"]
-            if any(step.counts.get(each) for each in wanted):
-                state.spans += store.reader.piles(step.id, 0, step.size, wanted)
+        states: list[State] = ["failed"] if part.step.role == "tidy" else ["failed", "cancelled"]  # see `_revivable`
+        job.spans += store.reader.piles(part.step.id, part.start, part.stop, states)
+    surroundings = Surroundings(_dependents(store, job.job.id))
+    for state in (job, *surroundings.jobs):
+        state.spans += [span for step in state.steps for span in _revivable(store, step)]
         for upstream in {link.upstream for link in state.links} - surroundings.fallen.keys():
             known = store.reader.has_step(upstream)
-            surroundings.fallen[upstream] = _fallen(store, store.reader.step(upstream)) if known else everything()
+            fallen = _tasks_in(store, store.reader.step(upstream), _FALLEN) if known else everything()
+            surroundings.fallen[upstream] = fallen
     return surroundings
+
+
+def _dependents(store: Store, job: int) -> list[JobState]:
+    """The other jobs that wait for this one, directly or not."""
+    seen = {job}
+    for id in (queue := [job]):
+        new = [dependent for dependent in store.reader.dependent_jobs(id) if dependent not in seen]
+        seen.update(new)
+        queue += new
+    return [store.reader.job_state(id) for id in queue[1:]]
+
+
+def _revivable(store: Store, step: Step) -> list[Span]:
+    """What a retry may reopen without being asked to."""
+    return _piles(store, step, ["skipped", "cancelled"] if step.role == "tidy" else ["skipped"])
 
 
 def inheritance(address: Text, start: int, store: Store) -> ItemPage:
@@ -83,9 +104,13 @@ def _resolve(store: Store, after: After) -> Target:
     return target
 
 
-def _fallen(store: Store, step: Step) -> Ranges:
+def _piles(store: Store, step: Step, states: Collection[State]) -> list[Span]:
+    return store.reader.piles(step.id, 0, step.size, states) if any(map(step.counts.get, states)) else []
+
+
+def _tasks_in(store: Store, step: Step, states: Collection[State]) -> Ranges:
     tasks = Ranges()
-    for span in store.reader.piles(step.id, 0, step.size, _FALLEN) if any(map(step.counts.get, _FALLEN)) else ():
+    for span in _piles(store, step, states):
         tasks.add(span.tasks)
     return tasks
 
@@ -94,12 +119,7 @@ def _paired(store: Store, link: Link, upstream: _Tasks, own: _Tasks, whose: str)
     if link.kind != "each":
         return link
     items = own[0]
-    whole = (link.start, link.stop) == (0, upstream[0].count)
-    if (
-        whole
-        and items == upstream[0]
-        and (not _keyed(items) or list(store.reader.pages(*own[1:])) == list(store.reader.pages(*upstream[1:])))
-    ):
+    if (link.start, link.stop) == (0, upstream[0].count) and _named_alike(store, own, upstream):
         link.pairs = [(0, 0, items.count)]
         return link
     if max(items.count, upstream[0].count if _keyed(upstream[0]) else 0) > MOST_PAIRED_BY_NAME:
@@ -118,6 +138,12 @@ def _paired(store: Store, link: Link, upstream: _Tasks, own: _Tasks, whose: str)
         partners.append((partner, position))
     link.pairs = _runs(partners)
     return link
+
+
+def _named_alike(store: Store, own: _Tasks, other: _Tasks) -> bool:
+    if own[0] != other[0]:
+        return False
+    return not _keyed(own[0]) or list(store.reader.pages(*own[1:])) == list(store.reader.pages(*other[1:]))
 
 
 def _keyed(items: Items) -> bool:
