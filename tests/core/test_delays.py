@@ -130,3 +130,26 @@ def test_a_notice_that_waits_for_its_courier(yard):
     job = yard.submit(1, notice=Work())
     job.steer("cancel")
     assert [delay.reason.cause for delay in job.delays] == ["courier"]
+
+
+@pytest.mark.parametrize(
+    ("needs", "options"),
+    [
+        ({"cpus": 8000, "mem": Ladder(20 * GIB, 20 * GIB)}, ["--cpus 2 --mem 16384M"]),
+        ({"resource": (("disk", 1), ("licence", 3))}, ["--resource disk=1 --resource licence=2"]),
+        ({"gpus": 1000}, []),
+        ({"where": "site == 1"}, []),
+        ({"max_running": 1}, ["--max-running 2"]),
+    ],
+)
+def test_an_alteration_is_suggested_with_values_that_can_be_typed(yard, needs, options):
+    yard.add_worker("c1", cpus=2, named=(("disk", 5), ("licence", 2)))
+    commands = only_reason(yard.submit(3, wait_for_hosts=True, **needs)).next
+    assert [each for each in commands if "alter" in each] == [f"jobyard alter {{}} {each}" for each in options]
+
+
+def test_the_suggested_priority_is_above_all_others(yard):
+    yard.add_worker("c1")
+    yard.submit(1, priority=2)
+    yard.submit(1, priority=5)
+    assert only_reason(yard.submit(1)).next == ("jobyard alter {} --priority 6",)

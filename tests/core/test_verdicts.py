@@ -210,3 +210,12 @@ def test_hold_on_memory_applies_once_doubling_is_spent_and_alter_mends_it(yard):
     task.steer("release")
     yard.run_until_idle()
     assert task.state == "succeeded"
+
+
+def test_an_attempt_without_a_launcher_has_the_time_of_its_hand_out(yard):
+    yard.add_worker("c1").can_fork = False
+    task = yard.submit_task()
+    yard.advance(1)
+    assert [(each.cause, each.record.started) for each in task.attempts] == [
+        ("host", pytest.approx(yard.now - 1, abs=0.1))
+    ]

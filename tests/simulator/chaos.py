@@ -1,34 +1,15 @@
 """One seed's run: random users and faults for a while, then calm, in which all work must finish."""
 
 from jobyard.core.events import HostSteered, LeaseSet
-from jobyard.model.spec import Ladder
+from tests.simulator import drafts
+from tests.simulator.drafts import POLICIES
+from tests.simulator.promises import require
 from tests.simulator.server import Request
-from tests.simulator.witness import require
-from tests.simulator.work import Work
 from tests.simulator.world import GIB, World
 
 LEASE = 4
 STORM_SECONDS = 12
 CALM_SECONDS = 3000  # enough for ten back-offs, and for the longest probation
-
-# Each is given to a few jobs. The first host can meet them all.
-POLICIES = {
-    "retries": [1, 2],
-    "no_rerun": [True],
-    "cpus": [500, 2000],
-    "gpus": [500, 1000, 2000],
-    "mem": [Ladder(GIB, 4 * GIB), Ladder(3 * GIB, 3 * GIB)],
-    "time": [Ladder(0.5, 8), Ladder(1, 1)],
-    "resource": [(("licence", 1),)],
-    "where": ["site == 'lab'", "cpus >= 2"],
-    "queue": ["night"],
-    "priority": [-1, 1, 2],
-    "max_running": [1, 2],
-    "max_failures": [1, 3],
-    "checkpoint_at": [0.7],
-    "requeue_on": [frozenset({"99"})],
-    "hold_on": [frozenset({"42"}), frozenset({"memory", "SIGSEGV"})],
-}
 
 
 def run(seed):
@@ -52,6 +33,7 @@ class Chaos:
             cpus, mem = (random.randint(2, 3), 8 * GIB) if number == 0 else (random.randint(1, 3), 3 * GIB)
             world.add_workers(1, cpus=cpus, mem=mem, watched=random.random() < 0.25, **offer)
         self.hosts = list(world.hosts.values())
+        self.oddity = random.choice([0, 0.2, 0.6])  # of its pipelines
         world.network.late, world.network.lateness = random.choice([(0, 0), (0.05, 0.3), (0.01, 2 * LEASE)])
         world.network.repeats = random.choice([0, 0.1])
         world.server.commit_seconds = random.choice([0.001, 0.01, 0.2])
@@ -60,13 +42,17 @@ class Chaos:
         # Each seed has only some of the faults, so that one kind does not always hide another.
         faults = self.random.choices(FAULTS, k=self.random.randint(1, 6))
         # A lost task starts elsewhere at once only if there is room, so some seeds bring no more work.
-        deeds = self.random.choice([DEEDS, DEEDS, [steer]])
-        for _ in range(2):
-            submit(self)
+        first, deeds = self.random.choice(
+            [(submit, DEEDS), (submit, [steer]), *[(submit_pipeline, PIPELINE_DEEDS)] * 2]
+        )
+        for _ in range(2 if first is submit else 1):
+            first(self)
         end = self.world.now + STORM_SECONDS
         while self.world.now < end:
             self.world.advance(self.random.expovariate(2.5))
             self.random.choice(faults if self.random.random() < 0.55 else deeds)(self)
+            if job := self.some_job():
+                self.world.witness.check_settled(job)
 
     def calm(self):
         world = self.world
@@ -83,12 +69,19 @@ class Chaos:
             job.steer("release")
         world.run_until_idle(CALM_SECONDS)
         for job in self.submitted():
-            ended = sum(job.counts.get(state, 0) for state in ("succeeded", "failed", "cancelled"))
+            ended = sum(job.counts.get(state, 0) for state in ("succeeded", "failed", "cancelled", "skipped"))
             require(ended == job.size, "work finishes once faults stop", job.id, job.counts)
-            require(job.notice_step is None or job.notices or self._notice_was_lost(job), "a notice is sent", job.id)
+            require(not job.notice or job.notices or self._notice_was_lost(job), "a notice is sent", job.id)
 
     def submitted(self):
-        return [job for job in self.jobs if job.id]
+        return [job for job in self.jobs if job.id and not job.forgotten]
+
+    def some_job(self):
+        return self.random.choice(self.submitted() or [None])
+
+    def send(self, job):
+        self.jobs.append(job)
+        self.world.server.request(job.submission)
 
     def revive_server(self):
         if not self.world.server.up:
@@ -112,45 +105,45 @@ class Chaos:
         self.world.clock.after(LEASE, self._keep_workers_up)
 
     def _notice_was_lost(self, job):
-        return self.world.witness.standings[job.notice_step, 0].state == "failed"
+        return self.world.witness.standings[job.notice.id, 0].state in ("failed", "cancelled")
 
 
 # What users do.
 
 
 def submit(chaos):
-    random = chaos.random
-    policy = {name: random.choice(values) for name, values in POLICIES.items() if random.random() < 0.17}
-    size, longest = random.choice([(2, 15), (4, 6), (8, 1.5), (30, 0.02)])
-    bad_endings = random.choice([[], [], [1], [1, -11, 42, 99, "start"]])
-    job = chaos.world.draft(
-        size,
-        hold=random.random() < 0.05,
-        notice=Work(0.1) if random.random() < 0.15 else None,
-        seconds=lambda _: 2 if random.random() < 0.02 else random.uniform(0, longest),
-        ends=lambda _: random.choice(bad_endings) if bad_endings and random.random() < 0.4 else 0,
-        uses_mem=random.choice([0, 0, 3 * GIB, 5 * GIB]),
-        saves=random.random() < 0.8,
-        stops_in=random.choice([0.01, 1.5]),
-        start=chaos.world.now + 1 if random.random() < 0.1 else 0,
-        wait_for_hosts=True,
-        **policy,
-    )
-    chaos.jobs.append(job)
-    chaos.world.server.request(job.submission)
+    chaos.send(drafts.array(chaos.world, chaos.submitted()))
+
+
+def submit_pipeline(chaos):
+    chaos.send(drafts.pipeline(chaos.world, chaos.submitted(), chaos.oddity))
+
+
+def submit_again(chaos):
+    """Perhaps with a sample mended, and perhaps while the first is still running."""
+    if job := chaos.some_job():
+        for task in chaos.random.sample(job.tasks, chaos.random.randint(0, 1)):
+            chaos.world.files.edit_source(task)
+        chaos.send(job.again())
+
+
+def forget(chaos):
+    if job := chaos.some_job():
+        chaos.world.server.request(job.forgetting())
 
 
 def steer(chaos):
     random = chaos.random
-    for job in random.sample(chaos.submitted(), min(1, len(chaos.submitted()))):
-        first = random.randrange(job.size)
-        tasks = random.choice([None, range(first, random.randint(first + 1, job.size))])
+    if job := chaos.some_job():
+        step = random.choice(job.steps)
+        first = random.randrange(step.size)
+        tasks = random.choice([None, range(first, random.randint(first + 1, step.size))])
         action = random.choice(["cancel", "hold", "release", "requeue", "retry", "retry", "alter", "alter"])
         amended = {}
         if action == "alter":
             name = random.choice(list(POLICIES))
             amended[name] = random.choice([*POLICIES[name], False] if name == "no_rerun" else POLICIES[name])
-        chaos.world.server.request(job.steering(action, tasks, **amended))
+        chaos.world.server.request(job.steering(action, tasks, step, **amended))
 
 
 def steer_host(chaos):
@@ -159,6 +152,7 @@ def steer_host(chaos):
 
 
 DEEDS = [submit, submit, submit, steer, steer, steer, steer, steer_host]
+PIPELINE_DEEDS = [*[submit_pipeline] * 2, *[submit_again] * 4, *[steer] * 8, steer_host, forget]
 
 
 # What goes wrong.
@@ -206,6 +200,26 @@ def kill_launcher(chaos):
         worker.kill_launcher(chaos.random.choice(list(worker.launchers)))
 
 
+def kill_courier(chaos):
+    """Or one of its launchers. It is seldom at work, so this lies in wait for it."""
+    world = chaos.world
+
+    def is_at_work():
+        return world.courier.worker and world.courier.worker.alive and world.courier.worker.launchers
+
+    if world.clock.run(0.5, is_at_work):
+        world.advance(chaos.random.choice([0, 0.001]))
+    if is_at_work() and chaos.random.random() < 0.5:
+        world.courier.worker.kill_launcher(chaos.random.choice(list(world.courier.worker.launchers)))
+    elif is_at_work():
+        world.courier.worker.die()
+
+
+def impair_courier(chaos):
+    chaos.world.courier.can_fork = False
+    chaos.later(setattr, chaos.world.courier, "can_fork", True)
+
+
 def cut_connection(chaos):
     if connection := chaos.some_host().worker.connection:
         connection.cut(*(chaos.random.choice([0, 0.1, 2 * LEASE]) for _ in range(2)))
@@ -225,15 +239,16 @@ def freeze_host(chaos):
 
 def impair_host(chaos):
     host = chaos.some_host()
-    trait, bad, good = chaos.random.choice(
-        [*(("fault", ending, None) for ending in (1, "start", "host")), ("slowness", 5, 1), ("can_fork", False, True)]
-    )
+    faults = [("fault", ending, None) for ending in (1, "start", "host")]
+    others = [("slowness", 5, 1), ("can_fork", False, True), ("lies", True, False)]
+    trait, bad, good = chaos.random.choice(faults + others)
     setattr(host, trait, bad)
     chaos.later(setattr, host, trait, good)
 
 
 FAULTS = [
     *(crash_server, spoil_commit, stall_server, change_lease),
-    *(kill_worker, end_worker, kill_launcher, freeze_host, impair_host),
+    *(kill_worker, end_worker, kill_launcher, freeze_host, impair_host, impair_host),
+    *(kill_courier, impair_courier),
     *(cut_connection, partition, partition),
 ]

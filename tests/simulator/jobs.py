@@ -1,59 +1,114 @@
 """A user's handle on a job: what can be asked of it, and what can be seen of it."""
 
+import dataclasses
 from collections import Counter
-from dataclasses import dataclass
 
 from jobyard.core import explain
-from jobyard.core.events import Steered, Submitted
-from jobyard.model.codec import Text
-from jobyard.model.items import Rows
-from jobyard.model.ranges import Ranges, everything
-from jobyard.model.spec import Amendment, Context, JobSpec, Policy, Program, StepSpec
+from jobyard.core.events import Forgot, Steered
+from jobyard.model.changes import PageUploaded
+from jobyard.model.codec import Text, encode
+from jobyard.model.ranges import everything
+from jobyard.model.spec import Amendment, Context, JobSpec, Page, Policy
+from jobyard.server import linking, statuses
+from jobyard.server.addresses import Part, Target, resolve
 from tests.simulator.server import Request
+from tests.simulator.steps import Step
+from tests.simulator.work import Work
 
 _CONTEXT = Context(b"/", {}, 0o22, {}, "user", "desk")
 
 
 class Job:
-    def __init__(self, world, size, work, policy, hold=False, notice=None):
-        self._world, self.size = world, size
-        self.id = self.step = self.notice_step = None  # until it is committed
-        self._works = [work, notice] if notice else [work]
-        steps = [StepSpec(Text("work"), Rows(size), Program(()), policy, hold=hold)]
-        steps += [StepSpec(Text("notify"), Rows(1), Program(()), Policy(), notice=True)] if notice else []
-        spec = JobSpec(Text("job"), _CONTEXT, tuple(steps))
-        self.submission = Request(lambda store: Submitted(spec), self._on_commit)
+    def __init__(self, world, steps, notice=None, folder=None):
+        """Jobs with the same `folder` write the same files."""
+        self.world, self.steps = world, list(steps)
+        self.id, self.forgotten = None, False
+        self._upload = f"upload{next(world.serials)}"
+        self.folder = folder or self._upload
+        self.chores = [
+            Step(f"{each.name}:tidy", each.names, Work(0.002), tidies=each) for each in steps if each.writes == "temp"
+        ]
+        self.notice = notice and Step("notify", range(1), notice, notice=True)
+        self.chores += [self.notice] if notice else []
+        for step in (*self.steps, *self.chores):
+            step.job = self
+        self.submission = Request(self._submitted, self._on_commit)
+
+    def __getitem__(self, name):
+        return next(step for step in (*self.steps, *self.chores) if step.name == name)
+
+    def again(self):
+        """The same job file, not yet submitted."""
+        copies = {}
+        for step in self.steps:
+            waits = [dataclasses.replace(wait, step=copies.get(wait.step, wait.step)) for wait in step.waits]
+            copies[step] = dataclasses.replace(step, waits=tuple(waits), id=None)
+        return Job(self.world, list(copies.values()), folder=self.folder)
+
+    def _submitted(self, store):
+        steps, upload = [*self.steps, *self.chores], f"{self._upload}.{next(self.world.serials)}"
+        for ordinal, step in enumerate(steps):
+            if not isinstance(step.names, range):
+                rows = encode([[b"%d" % name] for name in step.names])
+                store.writer.commit([PageUploaded(upload, Page(ordinal, 0, rows))])
+        spec = JobSpec(Text("job"), _CONTEXT, tuple(step.spec(steps) for step in steps))
+        return linking.submission(spec, upload, store)
 
     def _on_commit(self, outcome):
         self.id = outcome.answer
-        steps = self._world.server.store.reader.job_state(self.id).job.steps
-        self.step, self.notice_step = steps[0], steps[1] if steps[1:] else None
-        self._world.work.update(zip(steps, self._works, strict=True))
+        ids = self.world.server.store.reader.job(self.id)[0].steps
+        for step, id in zip((*self.steps, *self.chores), ids, strict=True):
+            step.id, self.world.steps[id] = id, step
+        self.world.witness.lineage.submitted(self)
 
-    def steering(self, action, tasks=None, **amended):
-        """The request for it, as `jobyard.server.desk` makes it."""
-        tasks = range(self.size) if tasks is None else tasks
+    def steering(self, action, tasks=None, step=None, **amended):
+        """The request for it, as `jobyard.server.desk` makes it: for the whole job, or some tasks of one step."""
 
         def make_event(store):
-            state = store.reader.job_state(self.id)
+            target = resolve(store, str(self.id))
+            if tasks is not None:
+                part = Part(store.reader.step((step or self.step).id), tasks.start, tasks.stop)
+                target = Target(store, target.job, target.name, part)
+            amendment = Amendment(tuple(amended), Policy(**amended))
+            event = Steered(action, store.reader.job_state(self.id), target.selection(), amendment)
             if action == "retry":
-                state.spans = store.reader.piles(self.step, tasks.start, tasks.stop, ["failed", "cancelled"])
-            selection = {self.step: Ranges.between(tasks.start, tasks.stop)}
-            return Steered(action, state, selection, Amendment(tuple(amended), Policy(**amended)))
+                event.surroundings = linking.for_retry(store, target, event.job)
+            return event
 
         return Request(make_event)
 
-    def steer(self, action, tasks=None, **amended):
-        return self._world.ask(self.steering(action, tasks, **amended))
+    def steer(self, action, tasks=None, step=None, **amended):
+        return self.world.ask(self.steering(action, tasks, step, **amended))
+
+    def forgetting(self):
+        def on_commit(outcome):
+            self.forgotten = True
+
+        return Request(lambda store: Forgot(resolve(store, str(self.id)).id), on_commit)
+
+    @property
+    def step(self):
+        [only] = self.steps
+        return only
+
+    @property
+    def size(self):
+        return sum(step.size for step in self.steps)
 
     @property
     def counts(self):
-        counts = self._world.server.store.reader.job_state(self.id).steps[0].counts
+        counts = self.world.server.store.reader.job(self.id)[0].counts
         return {state: count for state, count in counts.items() if count}
 
     @property
+    def settled(self):
+        """Whether `wait` would return."""
+        store = self.world.server.store
+        return statuses.status(store, resolve(store, str(self.id))).settled
+
+    @property
     def tasks(self):
-        return [Task(self._world, self, position) for position in range(self.size)]
+        return [task for step in self.steps for task in step.tasks]
 
     @property
     def attempts(self):
@@ -61,12 +116,12 @@ class Job:
 
     @property
     def executions(self):
-        return sorted((each for task in self.tasks for each in task.executions), key=lambda each: each.started)
+        return sorted((each for step in self.steps for each in step.executions), key=lambda each: each.started)
 
     @property
     def notices(self):
-        executions = self._world.witness.executions
-        return [each for task in executions if task[0] == self.notice_step for each in executions[task]]
+        executions = self.world.witness.executions
+        return [each for task in executions if self.notice and task[0] == self.notice.id for each in executions[task]]
 
     @property
     def failures_by_host(self):
@@ -74,39 +129,5 @@ class Job:
 
     @property
     def delays(self):
-        steps = filter(None, [self.step, self.notice_step])
-        return explain.delays(self._world.server.core.yard, dict.fromkeys(steps, everything()))
-
-
-@dataclass
-class Task:
-    world: object
-    job: Job
-    position: int
-
-    def steer(self, action, **amended):
-        return self.job.steer(action, range(self.position, self.position + 1), **amended)
-
-    @property
-    def standing(self):
-        return self.world.witness.standings[self.job.step, self.position]
-
-    @property
-    def state(self):
-        return self.standing.state
-
-    @property
-    def note(self):
-        return self.standing.history.note
-
-    @property
-    def attempts(self):
-        return self.world.server.store.archive.attempts_of(self.job.step, self.position)
-
-    @property
-    def story(self):
-        return [(attempt.host, attempt.cause) for attempt in self.attempts]
-
-    @property
-    def executions(self):
-        return self.world.witness.executions[self.job.step, self.position]
+        selection = {step.id: everything() for step in (*self.steps, *self.chores)}
+        return explain.delays(self.world.server.core.yard, selection)

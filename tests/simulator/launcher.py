@@ -11,9 +11,11 @@ from jobyard.model.ranges import Ranges
 from jobyard.model.records import Chunk, Record
 from jobyard.worker.launcher import REPORT_SECONDS
 from tests.simulator.clock import Alarm
+from tests.simulator.files import WRONG
 from tests.simulator.work import Execution
 
 SPAWN_SECONDS = 0.0007
+PUBLISH_SECONDS = 0.02
 
 
 @dataclass(eq=False)
@@ -40,7 +42,7 @@ class Launcher:
         self._report_due = math.inf
         self._unreported = []
         # Of the attempt that is being run:
-        self._execution = None
+        self._execution = self._record = None
         self._fetching = False
         self._ends_at, self._ending = 0, 0  # an age, and how it will end then
         self._seen = 0
@@ -58,8 +60,7 @@ class Launcher:
                 self._allocate = message
             case Reply() if self._fetching and message.batch == self._batch.order.batch:
                 chunk = decode_any(message.answer, Chunk | None)
-                assert chunk, f"the checkpoint of {self._execution} is gone"
-                self._execution.head_start = float(chunk.data)
+                self._execution.head_start = float(chunk.data) if chunk else 0
                 self._spawn()
         self.attend()
 
@@ -104,24 +105,37 @@ class Launcher:
 
     def _start_next(self):
         leased = self._lease > self._clock.now
-        if self._execution:
-            return
-        if self._batch and not (self._batch.unstarted and leased):
-            self._report.returned, self._report.last = self._batch.unstarted or None, True
-            self._send_report()
-            self._batch = None
-        if not self._batch and self._queue and leased:
-            self._batch = self._queue.popleft()
-            self._report = self._batch.blank_report()
-        if self._batch:
+        while not self._execution:
+            if self._batch and not (self._batch.unstarted and leased):
+                self._report.returned, self._report.last = self._batch.unstarted or None, True
+                self._send_report()
+                self._batch = None
+            if not self._batch and self._queue and leased:
+                self._batch = self._queue.popleft()
+                self._report = self._batch.blank_report()
+            if not self._batch:
+                return
             self._begin(self._batch.order, self._batch.unstarted.bounds[0])
 
     def _begin(self, order, position):
         self._batch.unstarted.remove(Ranges.of([position]))
+        step, record = self._world.steps[order.step], Record(position, self._clock.now)
+        prepared = not isinstance(self._host.fault, str)
+        if step.cache and prepared and not (order.produced_on or position in order.twins):
+            found = self._world.files.look_up(step, order, position)
+            record.hit, record.miss, record.files = found.hit, found.miss, tuple(found.files)
+        if position in order.twins or (order.tentative and record.miss):
+            self._report.deferred[position] = order.twins.get(position)
+            return
         allocation, variables = self._allocate.allocation, self._allocate.variables
         self._execution = Execution(self._worker, allocation, order, position, self._clock.now, variables)
+        self._record = record
         self._world.witness.began(self._execution)
-        if order.checkpoint and order.limits.checkpoint_at is not None:
+        if record.hit or not prepared:
+            self._ends_at, self._ending = SPAWN_SECONDS, record.hit or self._host.fault
+        elif order.produced_on:
+            self._ends_at, self._ending = PUBLISH_SECONDS, self._publish(step, self._execution)
+        elif order.checkpoint and order.limits.checkpoint_at is not None:
             self._fetching = True
             self._worker.from_launcher(
                 allocation.id, Ask(allocation.id, order.batch, position, position, FetchCheckpoint(-1))
@@ -129,9 +143,29 @@ class Launcher:
         else:
             self._spawn()
 
+    def _publish(self, step, execution):
+        """At once, so that the courier can die between that and its report. Returns how it ends."""
+        content = self._world.files.candidate(execution)
+        if step.check and (code := step.work.check_ends or int(content == WRONG)):
+            self._record.exit_code = code
+            return "check"
+        self._world.witness.publishing(execution, content)
+        self._world.files.publish(step, execution)
+        self._record.files = tuple(
+            file for file in execution.order.produced[execution.position] if file.role == "output"
+        )
+        return 0
+
     def _spawn(self):
-        execution, work = self._execution, self._work()
-        limits, (seconds, ending) = execution.order.limits, work.plan(execution)
+        execution, step, files = self._execution, self._step(), self._world.files
+        work, limits, (seconds, ending) = step.work, execution.order.limits, step.work.plan(execution)
+        self._world.witness.command_started(execution, files)
+        if step.tidies:
+            files.tidy(step, execution.position)
+        elif step.writes:
+            self._record.files = tuple(files.read(step, execution.position))
+        if files.missing_inputs(step, execution.position):
+            ending = "start"
         if self._host.fault is not None:
             seconds, ending = 0, self._host.fault
         seconds = 0 if isinstance(ending, str) else max(seconds - execution.head_start, 0) * self._host.slowness
@@ -141,29 +175,34 @@ class Launcher:
         age, self._ending = min((each for each in endings if each[0] is not None), key=lambda each: each[0])
         self._fetching, self._ends_at = False, age + SPAWN_SECONDS
 
-    def _work(self):
-        return self._world.work[self._execution.order.step]
+    def _step(self):
+        return self._world.steps[self._execution.order.step]
 
     def _recall(self, recall):
         for batch in self._batches():
             if batch.order.batch == recall.batch:
                 self._give_back(batch, recall.tasks & batch.unstarted)
         execution = self._execution
-        if execution and recall.stop and execution.order.batch == recall.batch and execution.position in recall.tasks:
+        meant = execution and execution.order.batch == recall.batch and execution.position in recall.tasks
+        if meant and recall.stop and not self._record.hit:
             at_once = recall.stop == "lost" or self._fetching
-            ends_at = execution.age + (0 if at_once else min(self._work().stops_in, execution.order.limits.grace))
+            ends_at = execution.age + (0 if at_once else min(self._step().work.stops_in, execution.order.limits.grace))
             self._ends_at = ends_at if self._fetching else min(self._ends_at, ends_at)
             self._fetching, self._ending = False, "lost" if self._ending == "lost" else recall.stop
 
     def _conclude(self):
-        execution, ending = self._execution, self._ending
-        record = Record(execution.position, execution.started, wall=execution.age)
-        if isinstance(ending, str):
+        execution, ending, record, step = self._execution, self._ending, self._record, self._step()
+        record.wall = record.cpu = execution.age
+        if ending == 0 and step.writes and not execution.publishing:
+            record.files += (self._world.files.write(step, execution, record.files),)
+        if record.hit:
+            record.exit_code = 0
+        elif isinstance(ending, str):
             record.trouble, record.error = ending, f"simulated trouble: {ending}"
         else:
             record.exit_code, record.signal = (ending, None) if ending >= 0 else (None, -ending)
         keeps = execution.order.limits.checkpoint_at is not None and ending in ("checkpointed", "preempted")
-        if keeps and self._work().saves and execution.age:
+        if keeps and self._step().work.saves and execution.age:
             progress = b"%f" % (execution.head_start + execution.age / self._host.slowness)
             self._report.chunks.append(Chunk(execution.position, 0, "checkpoint", progress))
             record.checkpointed = True
@@ -172,7 +211,7 @@ class Launcher:
         self._unreported.append(execution)
         self._report.records.append(record)
         self._report_due = min(self._report_due, self._clock.now + REPORT_SECONDS)
-        self._streak = self._streak + 1 if ending != 0 else 0
+        self._streak = self._streak + 1 if record.trouble or record.exit_code != 0 else 0
         if ending == "host" or 0 < execution.order.tolerance <= self._streak:
             for batch in self._batches():
                 batch.deadline = 0

@@ -14,10 +14,12 @@ from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
 from jobyard.model.orders import Hello, Order
 from jobyard.model.records import Chunk
+from jobyard.server.attachments import Attacher
 from jobyard.store.store import Store
 from tests.simulator import audit
 from tests.simulator.clock import Alarm
 from tests.simulator.network import CLOSED
+from tests.simulator.promises import require
 
 
 @dataclass(eq=False)
@@ -36,7 +38,7 @@ class Server:
         self.lease = lease
         self.commit_seconds = 0.001
         self.next_commit = None  # what is to go wrong: "fails", "crash before" or "crash after"
-        self.core = None
+        self.core = self._attacher = None
         self.requests = deque()
         self._connections = {}  # all that are open
         self._admitted = {}  # by worker, as of the last commit
@@ -58,6 +60,7 @@ class Server:
 
     def start(self):
         self.core = Core(self.store.reader.snapshot(), self.lease, self._clock.now)
+        self._attacher = Attacher(self.core.yard)
         self._world.witness.server_started()
         self.review_crew()
         self._alarm.set(self._clock.now)
@@ -125,7 +128,7 @@ class Server:
         if self.core.deadline is not None and self.core.deadline <= now:
             self._inbox.appendleft((Tick(), None))  # the worst order: before the heartbeats that have queued up
         if self.requests:
-            self._inbox.appendleft((self.requests[0].make_event(self.store), self.requests[0]))
+            self._take_request(self.requests[0])
         group = []
         while self._inbox:
             event, source = self._inbox.popleft()
@@ -136,6 +139,12 @@ class Server:
             self._clock.after(self.commit_seconds, self._commit, group)
         else:
             self._release(group)
+
+    def _take_request(self, request):
+        try:
+            self._inbox.appendleft((request.make_event(self.store), request))
+        except Refused as refusal:
+            self._answer(request, refusal)
 
     def _decide(self, event, source):
         if isinstance(event, Heard | Disconnected) and self._current.get(event.worker) is not source:
@@ -161,8 +170,8 @@ class Server:
             done = [each for each in group if not isinstance(each[2], Refused)]
             self.store.writer.commit([change for _, _, outcome in done for change in outcome.changes])
             for event, source, outcome in done:
-                self._world.witness.committed(event, outcome)
                 self._answer(source, outcome)
+                self._world.witness.committed(event, outcome)
             if self._world.audits:
                 audit.check_reload(self.core, self.store)
         if mishap is None:
@@ -173,6 +182,8 @@ class Server:
             self.start()
 
     def _release(self, group):
+        effects = [effect for _, _, outcome in group if not isinstance(outcome, Refused) for effect in outcome.effects]
+        self._attacher.attach(self.store, [effect.order for effect in effects if isinstance(effect, Send)])
         for _, source, outcome in group:
             self._answer(source, outcome)
             for effect in () if isinstance(outcome, Refused) else outcome.effects:
@@ -210,5 +221,7 @@ class Server:
             page = self.store.archive.chunks_in_order(
                 slot.allocation.job, slot.step.id, (position, number, -1), position + 1, ("checkpoint",), number
             )
+            outrun = batch.copy and not batch.copy.wanted
+            require(page.chunks or outrun, "a checkpoint is kept while it is needed", slot.step.id, position)
             chunk = Chunk(position, 0, "checkpoint", page.chunks[0].data) if page.chunks else None
             connection.down.send(Reply(fetch.allocation, fetch.batch, fetch.serial, Raw(encode(chunk))))

@@ -6,11 +6,13 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from jobyard.core import claims, placement, reports, workers
+from jobyard.core import claims, dependencies, edges, placement, replicas, reports, temps, workers
 from jobyard.core.room import Room
 from jobyard.core.state import Yard
 from jobyard.model.orders import Lease
+from jobyard.model.ranges import Ranges
 from jobyard.model.stored import Host
+from jobyard.server import linking, statuses
 from jobyard.worker import outbox
 from jobyard.worker.agent import Agent
 from jobyard.worker.outbox import Outbox
@@ -95,6 +97,31 @@ def test_over_commitment_is_caught(monkeypatch):
 def test_room_that_is_left_unused_is_caught(monkeypatch):
     monkeypatch.setattr(placement, "_seek_room", lambda yard, claim: None)
     assert_caught("no task waits beside free room")
+
+
+def _nothing(*arguments):
+    return Ranges()
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "stand_in", "promise"),
+    [
+        (edges, "held_back", _nothing, "a task is let go only once"),
+        (dependencies, "skip", _nothing, "a doomed task is skipped|a task is let go|no command starts"),
+        (dependencies, "_on_ended", _nothing, "a task is blocked only for cause"),
+        (linking, "_revivable", _nothing, "a task is skipped only while it is doomed"),
+        (temps, "lacking", _nothing, "no command starts before"),
+        (temps, "keep_for", lambda *_: None, "a temp is deleted"),
+        (temps, "uphold", _nothing, "a temp outlasts its consumers"),
+        (replicas, "suits", lambda *_: True, "--replicas holds"),
+        (replicas, "load", _nothing, "a reloaded core has the same"),
+        (statuses, "_can_go_on", lambda *_: False, "`wait` returns only when"),
+        (statuses, "_can_go_on", lambda *_: True, "`wait` returns once"),
+    ],
+)
+def test_a_broken_pipeline_is_caught(monkeypatch, module, name, stand_in, promise):
+    monkeypatch.setattr(module, name, stand_in)
+    assert_caught(promise)
 
 
 def test_soak_says_how_to_replay_a_failing_seed(monkeypatch, capsys):

@@ -4,17 +4,13 @@ from collections import Counter, defaultdict
 
 from jobyard.core.events import Arrived, Heard, Steered
 from jobyard.model import stored
-from jobyard.model.changes import Accounted, JobAdded, WorkerRemoved
+from jobyard.model.changes import Accounted, Concluded, Found, JobAdded, WorkerRemoved
 from jobyard.model.tasks import UNFINISHED
+from tests.simulator.files import WRONG
+from tests.simulator.lineage import Lineage
+from tests.simulator.promises import require
 
-
-class BrokenPromise(AssertionError):
-    pass
-
-
-def require(condition, promise, *evidence):
-    if not condition:
-        raise BrokenPromise(f"{promise}: {', '.join(map(str, evidence))}")
+_SUCCESSES = (0, "whole", "hollow")
 
 
 def overdrawn(offer, allocations):
@@ -28,11 +24,14 @@ def overdrawn(offer, allocations):
 
 
 class Witness:
-    def __init__(self, clock, workers):
-        self._clock, self._workers = clock, workers
+    def __init__(self, clock, workers, steps):
+        self._clock, self._workers, self._steps = clock, workers, steps
         self.executions = defaultdict(list)  # by task: a step and a position
         self.standings = {}  # by task, as committed
-        self.busy_tasks = 0  # waiting or running
+        self.lineage = Lineage(steps, self.standings)
+        self.busy_tasks = 0  # running, or waiting for nothing but their turn
+        self.published = defaultdict(list)  # by task: the number of each attempt that was
+        self._accounted = set()  # attempts: a task and a number
         self._policies = defaultdict(list)  # all that each step has had
         self._active = {}
         self._invitations = Counter()  # the times that a user has asked for a task to run again
@@ -43,13 +42,28 @@ class Witness:
     # What happens on the hosts.
 
     def began(self, execution):
+        if execution.publishing:
+            return
         past = self.executions[execution.task]
         require(all(each.number != execution.number for each in past), "an attempt runs once", execution, past)
         last = max(past, key=lambda each: each.number, default=None)
-        if last and last.number < execution.number and not self._may_follow(last):
+        races = self._steps[execution.order.step].replicas > 1  # so its last attempt may not have decided it
+        if last and last.number < execution.number and not (races or self._may_follow(last)):
             require(self._invitations[execution.task], "nothing runs again unasked", last, execution)
             self._invitations[execution.task] -= 1
         past.append(execution)
+
+    def command_started(self, execution, files):
+        if not self._is_written_off(execution):
+            self.lineage.command_started(execution, files)
+
+    def publishing(self, execution, content):
+        standing = self.standings[execution.task]
+        chosen = standing.state == "running" and standing.history.candidate.number == execution.number
+        require(chosen, "only the committed winner is published", execution, standing)
+        checked = self._steps[execution.order.step].check
+        require(not (checked and content == WRONG), "nothing that the check rejects is published", execution)
+        self.published[execution.task].append(execution.number)
 
     def set_active(self, execution, active):
         if active and not execution.active:
@@ -66,8 +80,12 @@ class Witness:
     def forsake(self, worker):
         for task, executions in self.executions.items():
             for execution in executions:
-                if execution.worker is worker and self.standings[task].history.attempts < execution.number:
+                if execution.worker is worker and (task, execution.number) not in self._accounted:
                     execution.forsaken = True
+
+    def _is_written_off(self, execution):
+        """As a replica that has lost is, while it is still being stopped."""
+        return (execution.task, execution.number) in self._accounted and not execution.publishing
 
     def _may_follow(self, last):
         """Whether the step's policy lets another attempt follow this one."""
@@ -77,9 +95,9 @@ class Witness:
                 return True
             if last.ending in (None, "lost", "preempted"):
                 return any(policy.requeue_on & {"lost", "preempted"} for policy in policies)
-        if last.ending in (0, "cancelled"):
-            return False
-        if last.ending in ("host", "start", "checkpointed", "memory", "time"):
+        if last.ending in (0, "whole", "cancelled"):
+            return last.unpublished
+        if last.ending in ("hollow", "host", "start", "checkpointed", "memory", "time"):
             return True
         return any(policy.retries or policy.requeue_on for policy in policies)
 
@@ -88,10 +106,14 @@ class Witness:
         pausable = [each for each in (execution, *self._active) if each.order.rerunnable or not each.forsaken]
         others = pausable[1:] if execution in pausable else []
         twins = [each for each in others if each.task == execution.task]
-        require(not twins, "no two attempts of a task run at once", execution, twins)
+        if (replicas := self._steps[execution.order.step].replicas) == 1:
+            require(not twins, "no two attempts of a task run at once", execution, twins)
+        elif not (execution.publishing or self._is_written_off(execution)):
+            hosts = [each.host for each in twins if not self._is_written_off(each)]
+            require(len(hosts) < replicas and execution.host not in hosts, "--replicas holds", execution, twins)
         limits = [policy.max_running for policy in self._policies[execution.order.step]]
-        if None not in limits:
-            siblings = [each for each in others if each.order.step == execution.order.step]
+        if None not in limits and not execution.publishing:
+            siblings = [each for each in others if each.order.step == execution.order.step and not each.publishing]
             require(len(siblings) < max(limits), "--max-running holds", execution, siblings)
         here = [each.allocation for each in (*self._active, execution) if each.worker is execution.worker]
         require(not overdrawn(execution.worker.host.offer, here), "no host runs more than it offers", here)
@@ -130,6 +152,19 @@ class Witness:
                         self._note_move((step, position), standing, reopens=action == "retry")
                 case Accounted():
                     self._check_fencing(change)
+                    step = change.circumstances.allocation.step
+                    self._accounted.update(((step, each.position), change.number) for each in change.records)
+                case Found(step, tasks, number):
+                    self._accounted.difference_update(((step, position), number) for position in tasks)
+                case Concluded():
+                    self._note_conclusion(change)
+        self.lineage.after_event()
+
+    def _note_conclusion(self, concluded):
+        for position, judgement in concluded.judgements.items():
+            task = concluded.step, position
+            [source] = [each for each in self.executions[task] if each.number == concluded.number]
+            source.unpublished = judgement.outcome != "succeeded"
 
     def _check_removal(self, worker):
         unpaused = [each for each in self._active if each.worker is worker and each.order.rerunnable]
@@ -143,33 +178,58 @@ class Witness:
         if before := self.standings.get(task):
             may_move = before.state in UNFINISHED or (reopens and before.state != "succeeded")
             require(may_move, "a task has one outcome", task, before, standing)
-            self.busy_tasks -= before.state in ("waiting", "running")
-        self.busy_tasks += standing.state in ("waiting", "running")
+            self.busy_tasks -= _is_busy(before)
+        self.busy_tasks += _is_busy(standing)
+        self.lineage.moving(task, before, standing)
         self.standings[task] = standing
 
     def _check_fencing(self, accounted):
         allocation = accounted.circumstances.allocation
         for record in accounted.records:
-            if record.wall:  # or it was made up in a launcher's stead
+            if record.cpu:  # or it was made up in a launcher's stead
                 ran = self.executions[allocation.step, record.position]
                 source = next(each for each in ran if each.started == record.started)
                 same = (source.number, source.allocation) == (accounted.number, allocation)
                 require(same, "a record decides only its own attempt", source, accounted.number, accounted.host)
 
+    def check_settled(self, job):
+        """Never while a task can go on without the user; always, once none in the yard can."""
+        if job.settled:
+            tasks = [(step.id, position) for step in job.steps for position in range(step.size)]
+            require(not any(map(self.lineage.can_go_on, tasks)), "`wait` returns only when a job is settled", job.id)
+        else:
+            require(self.busy_tasks, "`wait` returns once nothing can go on", job.id)
+
     def check_accounts(self, store):
         """Call when all is quiet."""
         for task, standing in self.standings.items():
-            attempts = store.archive.attempts_of(*task)
-            numbers = [attempt.number for attempt in attempts]
+            if not self._steps[task[0]].job.forgotten:
+                self._check_attempts(task, standing, store.archive.attempts_of(*task))
+                [(_, kept)] = store.reader.spans(task[0], task[1], task[1] + 1)
+                require(kept == standing, "the store holds what was committed", task, kept, standing)
+        for job in {step.job for step in self._steps.values() if not step.job.forgotten}:
+            self.check_settled(job)
+        self.lineage.check_temps_are_deleted()
+
+    def _check_attempts(self, task, standing, attempts):
+        step, accounts = self._steps[task[0]], {attempt.number: attempt for attempt in attempts}
+        numbers = [attempt.number for attempt in attempts]
+        if step.replicas == 1:  # a replica that never started leaves a gap
             in_order = numbers == list(range(1, standing.history.attempts + 1))
             require(in_order, "every attempt is accounted once", task, numbers, standing)
-            ran = {execution.number: execution for execution in self.executions[task]}
-            for number, execution in ran.items():
-                listed = number in numbers and attempts[number - 1].host == execution.host
-                require(listed, "every attempt is accounted once", execution, attempts)
-                known = attempts[number - 1].cause != "lost" or execution.ending == "lost" or execution.forsaken
-                require(known, "no record is lost", execution)
-            if standing.state == "succeeded":
-                require(ran[numbers[-1]].ending == 0, "only a success succeeds", ran)
-            [(_, kept)] = store.reader.spans(task[0], task[1], task[1] + 1)
-            require(kept == standing, "the store holds what was committed", task, kept, standing)
+        ran = {execution.number: execution for execution in self.executions[task]}
+        for number, execution in ran.items():
+            listed = numbers.count(number) == 1 and accounts[number].host == execution.host
+            require(listed, "every attempt is accounted once", execution, attempts)
+            lost = accounts[number].cause == "lost" and accounts[number].outcome != "spare"
+            excused = execution.ending == "lost" or execution.forsaken or execution.unpublished
+            require(not lost or excused, "no record is lost", execution)
+        if standing.state == "succeeded":
+            winners = [attempt.number for attempt in attempts if attempt.outcome == "succeeded"]
+            require(winners == numbers[-1:] and ran[winners[0]].ending in _SUCCESSES, "only a success succeeds", ran)
+            if step.sandbox and ran[winners[0]].ending == 0:
+                require(self.published[task][-1:] == winners, "a success is published", task, self.published[task])
+
+
+def _is_busy(standing):
+    return standing.state == "running" or (standing.state == "waiting" and not standing.history.idle)

@@ -14,6 +14,7 @@ class Work:
     ends: int | str | Callable = 0  # an exit code, minus a signal, or why it cannot start: "start" or "host"
     uses_mem: int = 0
     saves: bool = True  # at a checkpoint, how far it has come
+    check_ends: int = 0  # the exit code of its --check, given a right result
     stops_in: float = 0.01  # once it is signalled
 
     def plan(self, execution):
@@ -31,8 +32,9 @@ class Execution:
     age: float = 0  # seconds for which it has really run
     head_start: float = 0  # those that its checkpoint saves it
     active: bool = False  # it has started, and is neither paused nor over
-    ending: int | str | None = None  # as `Work.ends`, or the cause for which it was stopped
+    ending: int | str | None = None  # as `Work.ends`, the cause for which it was stopped, or a kind of hit
     forsaken: bool = False  # its launcher died, or the server gave its worker up, before its record was in
+    unpublished: bool = False  # it succeeded in a sandbox, and came to nothing in the courier
 
     @property
     def task(self):
@@ -41,6 +43,11 @@ class Execution:
     @property
     def number(self):
         return self.order.number
+
+    @property
+    def publishing(self):
+        """It is the courier's part of an attempt that ran elsewhere."""
+        return bool(self.order.produced_on)
 
     @property
     def host(self):

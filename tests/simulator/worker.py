@@ -20,11 +20,12 @@ MACHINE = Machine("simulated", "Linux", "none", 1, 1000, 0, 0, 0, "user", 1000, 
 
 
 class Host:
-    def __init__(self, world, name, offer, kind="joined", watched=False, fault=None, slowness=1):
+    def __init__(self, world, name, offer, kind="joined", watched=False, fault=None, slowness=1, lies=False):
         self.world, self.name, self.offer, self.kind = world, name, offer, kind
         self.watched = watched  # the server can see its worker's death
         self.fault = fault  # how every task ends here, at once; as `Work.ends`
         self.slowness = slowness
+        self.lies = lies  # what comes back from its sandboxes is wrong
         self.can_fork = True
         self.busy_gpus = frozenset()
         self.frozen = False

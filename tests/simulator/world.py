@@ -1,20 +1,21 @@
 """A whole yard for a test to play with. The promises are checked as it runs."""
 
-from dataclasses import fields
+from itertools import count
 from random import Random
 
 from jobyard.core import explain
 from jobyard.core.events import HostSteered
 from jobyard.model.errors import Refused
 from jobyard.model.resources import Offer
-from jobyard.model.spec import Policy
 from jobyard.model.units import MILLI
 from tests.simulator.clock import Clock
+from tests.simulator.files import Files
 from tests.simulator.jobs import Job
 from tests.simulator.network import Network
+from tests.simulator.promises import require
 from tests.simulator.server import Request, Server
-from tests.simulator.witness import Witness, require
-from tests.simulator.work import Work
+from tests.simulator.steps import step
+from tests.simulator.witness import Witness
 from tests.simulator.worker import Host
 
 GIB = 1 << 30
@@ -28,9 +29,10 @@ class World:
         self.network = Network(self.clock, self.random)
         self.hosts = {}
         self.workers = {}  # the dead too, by id
-        self.work = {}  # by step
-        self.witness = Witness(self.clock, self.workers)
-        self._courier = Host(self, "desk", Offer(4 * MILLI, GIB, "x86_64"), "courier", watched=True)
+        self.steps = {}  # by id
+        self.files, self.serials = Files(self.clock), count()
+        self.witness = Witness(self.clock, self.workers, self.steps)
+        self.courier = Host(self, "desk", Offer(4 * MILLI, GIB, "x86_64"), "courier", watched=True)
         self.server = Server(self, lease)
 
     @property
@@ -49,21 +51,25 @@ class World:
         return [self.add_worker(f"c{len(self.hosts) + 1}", **options) for _ in range(count)]
 
     def summon_courier(self):
-        if not (self._courier.worker and self._courier.worker.alive):
-            self._courier.start_worker()
+        if not (self.courier.worker and self.courier.worker.alive):
+            self.courier.start_worker()
 
-    def draft(self, size, hold=False, notice=None, **options):
-        """A job that is not yet submitted. `options` are the fields of `Work` and of `Policy`."""
-        work = Work(**{field.name: options.pop(field.name) for field in fields(Work) if field.name in options})
-        return Job(self, size, work, Policy(**options), hold, notice)
+    def draft(self, size, *waits, notice=None, **options):
+        """A job of one step that is not yet submitted. `options` are those of `step`."""
+        return Job(self, [step("", size, *waits, **options)], notice)
 
-    def submit(self, size, **options):
-        job = self.draft(size, **options)
+    def send(self, job):
         self.ask(job.submission)
         return job
 
-    def submit_task(self, **options):
-        return self.submit(1, **options).tasks[0]
+    def submit(self, size, *waits, **options):
+        return self.send(self.draft(size, *waits, **options))
+
+    def submit_task(self, *waits, **options):
+        return self.submit(1, *waits, **options).tasks[0]
+
+    def submit_steps(self, *steps):
+        return self.send(Job(self, steps))
 
     def steer_host(self, action, name):
         self.tell(HostSteered(action, name))
@@ -92,7 +98,7 @@ class World:
         require(self.clock.run(within, condition), "work finishes once faults stop", f"not within {within}s")
 
     def run_until_idle(self, within=86400):
-        """Until nothing waits or runs. Returns how long that took."""
+        """Until nothing can go on without the user. Returns how long that took."""
         began = self.now
         self.run_until(self._idle, within)
         self.witness.check_accounts(self.server.store)
