@@ -1,5 +1,6 @@
 """A loopback link between a worker and its server, which a test can cut and heal."""
 
+import math
 import select
 import socket
 import threading
@@ -16,6 +17,7 @@ class Relay:
         self._peers = {}
         self._whole = threading.Event()
         self._whole.set()
+        self._allowance = math.inf
         self._closing = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -32,6 +34,14 @@ class Relay:
 
     def cut(self):
         self._whole.clear()
+
+    def cut_after(self, size):
+        """Once about so many more bytes have passed, either way."""
+        self._allowance = size
+
+    @property
+    def is_cut(self):
+        return not self._whole.is_set()
 
     def heal(self):
         self._whole.set()
@@ -59,6 +69,10 @@ class Relay:
         with suppress(OSError):
             if data := link.recv(1 << 16):
                 self._peers[link].sendall(data)
+                self._allowance -= len(data)
+                if self._allowance < 0:
+                    self._allowance = math.inf
+                    self.cut()
                 return
         other = self._peers.pop(link)
         del self._peers[other]

@@ -102,7 +102,11 @@ class Yard:
 
     def lines(self, *arguments):
         """The objects that a command prints with `--json`."""
-        return [json.loads(line) for line in self(*arguments, "--json").stdout.splitlines()]
+        return self.objects_in(self(*arguments, "--json"))
+
+    @staticmethod
+    def objects_in(done):
+        return [json.loads(line) for line in done.stdout.splitlines()]
 
     def status(self, job):
         [status] = self.lines("status", job)
