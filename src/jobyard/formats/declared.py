@@ -131,7 +131,7 @@ class Declarations:
 
     def _counts(self, stream: File) -> bool:
         """Whether a stream is as good as declared."""
-        return (bool(stream.declared.name) or not stream.written) if self._sandboxed else self._cache
+        return self._cache or (self._sandboxed and (bool(stream.declared.name) or not stream.written))
 
 
 def _normal(path: Template) -> bytes:

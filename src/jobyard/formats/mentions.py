@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from itertools import dropwhile
 
 from jobyard.formats.flat import flatten, unflatten
 from jobyard.formats.limits import MAX_PATH_BYTES
@@ -51,7 +52,8 @@ class _Finder:
         with suppress(RecursionError):
             Scanner(_VARIABLE.sub(self._shielded, line), {}, outline).commands()
         for words in outline.commands:
-            self.read_command([Word(self._expanded(word)) for word in words if word.text not in _SYNTAX])
+            command = dropwhile(lambda word: word.text in _SYNTAX, words)  # further on, `in` may be a file
+            self.read_command([Word(self._expanded(word)) for word in command])
         for operator, target in outline.redirections:
             if operator == "<":
                 self.words.append(self._expanded(target))
