@@ -85,6 +85,18 @@ def test_a_mended_sample_alone_is_redone(yard):
     assert [causes(each) for each in again.steps] == [[["ok"], ["cached"]]] * 3
 
 
+def test_a_hollow_hit_is_upheld_rather_than_its_replica(yard):
+    yard.add_workers(2)
+    trim = step("trim", writes="temp", cache=True, replicas=2)
+    job = yard.submit_steps(trim, step("align", 1, after(trim), cache=True))
+    yard.run_until_idle()
+    again = yard.send(job.again())
+    yard.run_until_idle()
+    attempts = again["trim"].tasks[0].attempts
+    assert [(each.cause, each.outcome) for each in attempts] == [("cancelled", "spare"), ("cached", "succeeded")]
+    assert attempts[-1].number == 1
+
+
 def test_an_identical_task_in_flight_serves_both(yard):
     yard.add_worker("c1", cpus=2)
     first = yard.submit(1, cache=True, seconds=10)

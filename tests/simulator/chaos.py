@@ -41,12 +41,9 @@ class Chaos:
     def storm(self):
         # Each seed has only some of the faults, so that one kind does not always hide another.
         faults = self.random.choices(FAULTS, k=self.random.randint(1, 6))
-        # A lost task starts elsewhere at once only if there is room, so some seeds bring no more work.
-        first, deeds = self.random.choice(
-            [(submit, DEEDS), (submit, [steer]), *[(submit_pipeline, PIPELINE_DEEDS)] * 2]
-        )
-        for _ in range(2 if first is submit else 1):
-            first(self)
+        opening, deeds = self.random.choice(USERS)
+        for deed in opening:
+            deed(self)
         end = self.world.now + STORM_SECONDS
         while self.world.now < end:
             self.world.advance(self.random.expovariate(2.5))
@@ -120,11 +117,14 @@ def submit_pipeline(chaos):
 
 
 def submit_again(chaos):
-    """Perhaps with a sample mended, and perhaps while the first is still running."""
-    if job := chaos.some_job():
-        for task in chaos.random.sample(job.tasks, chaos.random.randint(0, 1)):
-            chaos.world.files.edit_source(task)
-        chaos.send(job.again())
+    """Mostly a job that has succeeded, but perhaps one that is still running."""
+    done = [job for job in chaos.submitted() if job.counts.keys() == {"succeeded"}]
+    if job := chaos.random.choice(done) if done and chaos.random.random() < 0.7 else chaos.some_job():
+        chaos.send(drafts.again(chaos.world, job))
+
+
+def let_finish(chaos):
+    chaos.world.run_until_idle(CALM_SECONDS)
 
 
 def forget(chaos):
@@ -134,7 +134,8 @@ def forget(chaos):
 
 def steer(chaos):
     random = chaos.random
-    if job := chaos.some_job():
+    if jobs := chaos.submitted():
+        job = random.choice([jobs[-1], random.choice(jobs)])
         step = random.choice(job.steps)
         first = random.randrange(step.size)
         tasks = random.choice([None, range(first, random.randint(first + 1, step.size))])
@@ -151,8 +152,13 @@ def steer_host(chaos):
     chaos.world.server.request(Request(lambda store: event))
 
 
-DEEDS = [submit, submit, submit, steer, steer, steer, steer, steer_host]
-PIPELINE_DEEDS = [*[submit_pipeline] * 2, *[submit_again] * 4, *[steer] * 8, steer_host, forget]
+# What they do first, and what they choose from after that.
+USERS = [
+    ([submit] * 2, [*[submit] * 3, *[steer] * 4, steer_host]),
+    ([submit] * 2, [steer]),  # a lost task starts elsewhere at once only if there is room
+    ([submit_pipeline], [*[submit_pipeline] * 3, *[submit_again] * 2, *[steer] * 8, steer_host, forget]),
+    ([submit_pipeline, let_finish, submit_again], [*[submit_again] * 2, *[steer] * 5]),
+]
 
 
 # What goes wrong.

@@ -56,6 +56,18 @@ def pipeline(world, earlier, oddity):
     return Job(world, steps)
 
 
+def again(world, job):
+    """The same job file. Samples may have been mended, and steps may fare worse than before."""
+    random, copy = world.random, job.again()
+    for task in random.sample(job.tasks, random.randint(0, min(2, job.size))):
+        world.files.edit_source(task)
+    for each in copy.steps:
+        if random.random() < 0.4:
+            worse = step("", **_options(world, longest=0.5, oddity=1))
+            each.work, each.policy, each.hold = worse.work, worse.policy, random.random() < 0.3
+    return copy
+
+
 def _namesakes(random, other):
     """The same array, or some of its names in another order."""
     if random.random() < 0.6:

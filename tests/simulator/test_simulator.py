@@ -68,6 +68,7 @@ def test_launchers_that_never_pause_are_caught(monkeypatch):
 def test_two_attempts_at_once_are_caught(monkeypatch):
     monkeypatch.setattr(Agent, "_launchers_lease", lambda agent: Lease(math.inf))
     monkeypatch.setattr(chaos, "FAULTS", [chaos.partition])
+    monkeypatch.setattr(chaos, "USERS", [([chaos.submit] * 2, [chaos.steer])])
     monkeypatch.setattr(Witness, "_check_removal", lambda witness, worker: None)  # which would object first
     assert_caught("no two attempts of a task run at once")
 

@@ -226,7 +226,8 @@ class Witness:
             require(not lost or excused, "no record is lost", execution)
         if standing.state == "succeeded":
             winners = [attempt.number for attempt in attempts if attempt.outcome == "succeeded"]
-            require(winners == numbers[-1:] and ran[winners[0]].ending in _SUCCESSES, "only a success succeeds", ran)
+            deserving = [number for number, execution in ran.items() if execution.ending in _SUCCESSES]
+            require(winners == numbers[-1:] and winners[0] in deserving, "only a success succeeds", winners, ran)
             if step.sandbox and ran[winners[0]].ending == 0:
                 require(self.published[task][-1:] == winners, "a success is published", task, self.published[task])
 

@@ -100,7 +100,7 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
     step, host = batch.slot.step, blame.producer(yard, batch)
     history = next_history(standing.history, ending, batch.number)
     silent_batch = 0 if batch.slot.worker.id in yard.workers else batch.id
-    case = Case(ending, step.policy, history, host.name, silent_batch, yard.now, standing.intent)
+    case = Case(ending, step.policy, history, host.name, silent_batch, yard.now, standing.intent, number=batch.number)
     if ending.cause == "ok":
         if step.stored.publishes and not standing.history.candidate:
             case.candidate = Candidate(batch.number, host.name, batch.probe)
@@ -143,7 +143,5 @@ def _carry_out(yard: Yard, batch: Batch, tasks: Ranges, standing: Standing, verd
         history = replace(history, lost_batch=0)
     if batch.history.checkpoint != history.checkpoint or verdict.history.checkpoint != history.checkpoint:
         yard.store(CheckpointsDropped(step.id, tasks, keep=history.checkpoint))
-    if history.rebuild and verdict.cause == "cached":
-        history = replace(history, blocked=True)  # until the temps that it reads are there
     move(yard, step, tasks, standing, Standing(verdict.state, history))
     replicas.abandon_all(yard, step, tasks)

@@ -56,7 +56,7 @@ def rebuild_for(yard: Yard, step: Step, tasks: Ranges) -> None:
 
 def wake(yard: Yard, step: Step, tasks: Ranges) -> None:
     for standing, woken in step.split(tasks & step.dormant):
-        history = replace(standing.history, dormant=False, rebuild=True, blocked=True)
+        history = replace(standing.history, dormant=0, rebuild=True, blocked=True)
         move(yard, step, woken, standing, Standing(standing.state, history))
         edges.shut_gates_after(yard, step)
 
@@ -65,7 +65,7 @@ def uphold(yard: Yard, step: Step, tasks: Ranges) -> None:
     """Nothing needs these tasks' temps any more, so the dormant ones succeed."""
     for standing, unneeded in step.split(tasks & step.dormant):
         move(yard, step, unneeded, standing, Standing("succeeded", History(standing.history.attempts)))
-        yard.store(Upheld(step.id, unneeded, standing.history.attempts))
+        yard.store(Upheld(step.id, unneeded, standing.history.dormant))
 
 
 def _dormant_upstreams(yard: Yard, step: Step, tasks: Ranges) -> Iterator[tuple[Edge, Step, Ranges]]:

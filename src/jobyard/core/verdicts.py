@@ -62,6 +62,7 @@ class Case(Struct):
     most_mem: float = math.inf  # that any host could give it
     candidate: Candidate | None = None  # what a success becomes, if its outputs have yet to be published
     awaited: bool = False  # consumers of its temps have yet to succeed
+    number: int = 0  # of the attempt; its replicas may have taken the history further
 
 
 class Verdict(Struct):
@@ -84,7 +85,9 @@ def _succeed(case: Case) -> Fate:
 def _reuse(case: Case) -> Fate:
     if case.ending.hit == "whole":
         return "succeeded", case.history
-    return "waiting", replace(case.history, dormant=case.awaited, rebuild=not case.awaited)
+    if case.awaited:
+        return "waiting", replace(case.history, dormant=case.number)
+    return "waiting", replace(case.history, rebuild=True, blocked=True)  # until the temps that it reads are there
 
 
 def _reject(case: Case) -> Fate:

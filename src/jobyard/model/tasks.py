@@ -43,7 +43,7 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     time: float = 0
     not_before: float = 0
     blocked: bool = False  # it waits for other tasks
-    dormant: bool = False  # a hollow hit: it runs only if a consumer of its temps must
+    dormant: int = 0  # the number of its hollow hit, while it is to run only if a consumer of its temps must
     rebuild: bool = False  # one must
     tentative: bool = False  # a task before it is dormant, so it may hit the cache but not yet run
     twin: tuple[int, int] | None = None  # the step and position of an identical task, whose run it awaits
@@ -55,7 +55,7 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     @property
     def idle(self) -> bool:
         """Even while it is waiting, it asks for no resources."""
-        return self.blocked or self.dormant
+        return self.blocked or bool(self.dormant)
 
     @property
     def cleared(self) -> bool:
