@@ -128,7 +128,8 @@ class Launcher:
             self._report.deferred[position] = order.twins.get(position)
             return
         allocation, variables = self._allocate.allocation, self._allocate.variables
-        self._execution = Execution(self._worker, allocation, order, position, self._clock.now, variables)
+        mark = record.executable = b"%d" % next(self._world.serials)
+        self._execution = Execution(self._worker, allocation, order, position, self._clock.now, variables, mark)
         self._record = record
         self._world.witness.began(self._execution)
         if record.hit or not prepared:
@@ -192,7 +193,7 @@ class Launcher:
 
     def _conclude(self):
         execution, ending, record, step = self._execution, self._ending, self._record, self._step()
-        record.wall = record.cpu = execution.age
+        record.wall = execution.age
         if ending == 0 and step.writes and not execution.publishing:
             record.files += (self._world.files.write(step, execution, record.files),)
         if record.hit:

@@ -186,9 +186,9 @@ class Witness:
     def _check_fencing(self, accounted):
         allocation = accounted.circumstances.allocation
         for record in accounted.records:
-            if record.cpu:  # or it was made up in a launcher's stead
+            if record.executable:  # or it was made up in a launcher's stead
                 ran = self.executions[allocation.step, record.position]
-                source = next(each for each in ran if each.started == record.started)
+                source = next(each for each in ran if each.mark == record.executable)
                 same = (source.number, source.allocation) == (accounted.number, allocation)
                 require(same, "a record decides only its own attempt", source, accounted.number, accounted.host)
 

@@ -29,6 +29,7 @@ class Execution:
     position: int
     started: float
     variables: dict
+    mark: bytes  # unique; its record bears it as the name of its executable
     age: float = 0  # seconds for which it has really run
     head_start: float = 0  # those that its checkpoint saves it
     active: bool = False  # it has started, and is neither paused nor over
