@@ -68,7 +68,7 @@ def test_ctrl_c_cancels_run_and_the_printed_command_resumes_it(yard):
     run = start_lasting(yard, "run", "--shell", "[ -e go ] || { echo started; sleep 300; }; echo done")
     run.send_signal(signal.SIGINT)
     assert run.wait(PATIENCE) == 130
-    resume = run.stderr.read().decode().partition("To resume it: ")[2]
+    resume = run.stderr.read().decode().partition("see all its output: ")[2]
     assert resume == "jobyard retry 1 && jobyard attach 1\n"
     assert yard("wait", 1, expect=1).stderr.startswith(b"Job 1 was cancelled.")
     (yard.folder / "go").touch()

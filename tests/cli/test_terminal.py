@@ -70,7 +70,8 @@ def test_a_waiting_job_says_what_for_until_ctrl_c(yard):
     terminal.await_text("Job 1 is waiting .* --start")
     os.write(terminal.fd, b"\x03")
     assert terminal.finish() == 130
-    assert terminal.screen() == ["Job 1 was cancelled. To resume it: jobyard retry 1 && jobyard attach 1", ""]
+    resume = "jobyard retry 1 && jobyard attach 1"
+    assert terminal.screen() == [f"Job 1 was cancelled. To resume it, and see all its output: {resume}", ""]
 
 
 def test_a_closed_terminal_does_not_cancel(yard):

@@ -50,6 +50,8 @@ def test_the_package_runs_as_a_module():
         ("tasks 1 --state broken", "'failed'"),
         ("alter 1", "Give an option to change"),
         ("forget", "--older-than"),
+        ("forget --older-than 30", "Write 30d"),
+        ("submit --array 1 --array 2 true", "given twice"),
         ("worker --resource licence", "licence=2"),
         ("worker --cpus nan", "cpus"),
     ],

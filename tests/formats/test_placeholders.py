@@ -18,12 +18,26 @@ def test_a_value_is_not_searched_for_placeholders():
 @pytest.mark.parametrize(
     "text",
     [
-        *("{print $1}", "{next}", "{ item }", "{n++}", "{a,b}", "{1..3}", "x{3}", "{time}", "{i}", "{.}", "{", "}{"),
+        *("{print $1}", "{next}", "{ item }", "{n++}", "{a,b}", "{1..3}", "x{3}", "{time}", "{i}", "{", "}{"),
         *("${item}", "${}", "${{item}}", "{{.State}}", "{{other}}", '{"item": {"a": [1]}}', "%{size}"),
     ],
 )
 def test_other_braces_are_left_alone(text):
     assert arguments_of(text, param=["text=1", "n=2"]) == [[text.encode()]]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("{.}", "{item.noext}"),
+        ("{/}", "{item.name}"),
+        ("{#}", "{task}"),
+        ("{rate}", "{rate_max}"),
+        ("{seed_id}", "{seed}"),
+    ],
+)
+def test_a_habit_or_half_a_name_is_refused_rather_than_passed_to_every_task(typed, meant):
+    assert f"Did you mean {meant}?" in refusal("echo", typed, param=["rate_max=1", "seed=2"])
 
 
 def test_doubled_braces_are_literal_and_a_placeholder_may_stand_in_json():

@@ -96,3 +96,8 @@ def test_a_doubtful_table_is_refused_with_its_line(content, said):
 @pytest.mark.parametrize("length", [131_050, 200_000, 2_000_000])
 def test_a_cell_too_long_for_an_argument_is_refused(length):
     assert "line 2" in refusal(each_row=table(b"a,b\n1," + b"x" * length))
+
+
+def test_a_count_in_a_regex_does_not_make_a_row_the_header():
+    lanes = table(b"sample,lane\nS1,1\nS2,3\nS3,2\n")
+    assert arguments_of("{item}", "A{3}", each_row=lanes) == [[name, b"A{3}"] for name in (b"S1", b"S2", b"S3")]

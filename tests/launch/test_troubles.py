@@ -6,9 +6,9 @@ from jobyard.launch.troubles import summarise
 from jobyard.model.records import Record
 
 
-def summary(stderr, item=b"", **ending):
+def summary(stderr, item=b"", stdout=b"", **ending):
     record = Record(0, 0, **ending or {"exit_code": 1})
-    summarise(record, stderr, [b"1", item])
+    summarise(record, stderr, stdout, [b"1", item])
     return record
 
 
@@ -20,6 +20,15 @@ def test_failures_that_differ_only_in_names_and_numbers_share_a_gist():
 
 def test_the_gist_is_the_complaint_and_not_the_farewell_after_it():
     assert summary(b"reading\nPermission denied\nbye\n").gist == "Permission denied"
+
+
+def test_a_short_item_is_masked_where_it_stands_alone():
+    assert summary(b"cat: at: No such file\n", b"at").gist == "cat: *: No such file"
+
+
+def test_a_complaint_on_stdout_serves_when_stderr_is_silent():
+    assert summary(b"", stdout=b"reading\nERROR: bad header\n").gist == "ERROR: bad header"
+    assert summary(b"", stdout=b"an ordinary result\n").last_words == ""
 
 
 def test_last_words_are_few_short_and_safe_to_show():

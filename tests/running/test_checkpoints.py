@@ -17,6 +17,16 @@ def test_a_task_that_saves_when_told_resumes_until_it_is_done(yard):
     assert yard.causes(1) == ["checkpointed", "checkpointed", "ok"]
 
 
+def test_the_output_of_a_task_is_that_of_all_its_legs(yard):
+    legs = sh(f"{IN_FOLDER}; echo leg $JOBYARD_ATTEMPT; echo x >>steps; [ $JOBYARD_ATTEMPT = 3 ] || sleep 300")
+    whole, options = b"leg 1\nleg 2\nleg 3\n", ("--checkpoint-at", "0.7s", "--array", "1-2")
+    assert yard("run", *options, *legs).stdout == 2 * whole
+    assert yard("logs", 1).stdout == 2 * whole
+    assert yard("logs", "1.1", "--attempt", 2).stdout == b"leg 2\n"
+    yard("run", *options, "--stdout", "{task}.log", *legs)
+    assert (yard.folder / "2.log").read_bytes() == whole
+
+
 @pytest.mark.parametrize("size", [10, 20_000_000])
 def test_a_folder_comes_back_as_it_was_left_and_is_dropped_after_success(yard, size):
     carry = f"""

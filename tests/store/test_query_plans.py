@@ -48,3 +48,7 @@ def test_a_page_comes_in_the_order_of_an_index_and_needs_no_sorting(plan, name):
 )
 def test_a_late_page_is_sought_and_not_walked_to(plan, name, bound):
     assert bound in plan(name)[0]
+
+
+def test_a_late_page_of_one_long_output_is_sought_too(plan):
+    assert "(number,serial)>" in plan("chunks_as_ended")[1]

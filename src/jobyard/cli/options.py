@@ -107,7 +107,16 @@ def _option(heading: str, usage: str, help: str) -> Option:
         return Option([*names, value], heading=heading, help=help, is_flag=True)
     if value.endswith("..."):
         return Option(names, heading=heading, help=f"{help} Repeatable.", metavar=value[:-3], multiple=True)
+    if value in ("RANGES", "FILE"):
+        return Option(names, heading=heading, help=help, metavar=value, multiple=True, callback=_only_one)
     return Option(names, heading=heading, help=help, metavar=value)
+
+
+def _only_one(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Elsewhere the last wins. Here that would silently drop tasks, or a file."""
+    if len(values) > 1:
+        raise click.BadParameter("it is given twice, and a job takes one.")
+    return values[0] if values else None
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -120,6 +129,13 @@ def duration(text: str) -> float:
         return parse_duration(text)
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a duration such as 90s, 1h30m, 01:30:00 or 30d.") from None
+
+
+def age(text: str) -> float:
+    """Where a forgotten unit would erase everything."""
+    if text.strip().replace(".", "", 1).isdecimal() and float(text):
+        raise click.BadParameter(f"{text} has no unit. Write {text}d for days, or {text}h for hours.")
+    return duration(text)
 
 
 job_argument = click.argument("address", metavar="JOB")

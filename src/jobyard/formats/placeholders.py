@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from jobyard.formats.given import Option
-from jobyard.formats.spelling import fold, is_slip
+from jobyard.formats.spelling import fold, is_part, is_slip
 from jobyard.model.errors import Refused
 from jobyard.model.items import FIRST_COLUMN, ITEM, TASK
 from jobyard.model.templates import Field, Part, Template
@@ -14,6 +14,7 @@ from jobyard.model.templates import Field, Part, Template
 _BRACES = re.compile(rb"(?<!\$)(?<!\$\{)(?:\{\{(?P<doubled>[^{}]*)\}\}|\{(?P<single>[^{}]*)\})")
 _BUILT_IN = {"task": TASK, "item": ITEM}
 _PARTS: dict[str, Part] = {part: part for part in get_args(Part) if part}
+_GNU_PARALLEL = {".": "item.noext", "/": "item.name", "/.": "item.stem", "//": "item.dir", "#": "task"}
 _AWK_STATEMENTS = ("print", "printf", "next", "nextfile", "exit", "getline", "break", "continue", "return")
 
 
@@ -22,7 +23,8 @@ def names_in_braces(text: bytes) -> Iterator[str]:
     for found in _BRACES.finditer(text):
         content = os.fsdecode(found["single"] or b"")
         for name in {content, _split_part(content)[0]}:
-            if name and name == name.strip() and fold(name) not in (*_BUILT_IN, *_AWK_STATEMENTS):
+            is_count = not name.strip("0123456789,")  # as in a regex, and likelier to match a cell than a column
+            if not is_count and name == name.strip() and fold(name) not in (*_BUILT_IN, *_AWK_STATEMENTS):
                 yield name
 
 
@@ -68,6 +70,8 @@ class Placeholders:
 
     def _meant_by(self, content: str) -> str | None:
         """The placeholder that this is a misspelling of."""
+        if content in _GNU_PARALLEL:
+            return _GNU_PARALLEL[content]
         if content in _AWK_STATEMENTS or not re.fullmatch(r"[^\W\d][\w -]*(\.[\w-]+)*(?<! )", content):
             return None
         if name := self._name_like(content):
@@ -80,7 +84,9 @@ class Placeholders:
         return None
 
     def _name_like(self, word: str) -> str | None:
-        return next((name for name in self._exact if name and is_slip(word, name)), None)
+        slips = (name for name in self._exact if name and is_slip(word, name))
+        columns = (name for name, value in self._exact.items() if value >= FIRST_COLUMN)
+        return next(slips, None) or next((name for name in columns if is_part(word, name)), None)
 
     @staticmethod
     def _near_miss(option: Option, content: str, meant: str) -> Refused:

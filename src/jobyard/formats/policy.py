@@ -75,6 +75,8 @@ def _size(option: Option) -> int:
         if text.replace(".", "", 1).isdecimal():
             raise option.refused("the size has no unit", f"Write {text}M or {text}G.") from None
         raise option.refused("that is not a size", "Write it like 512M or 4G, or 4G..16G to let it double.") from None
+    if size < 1 << 20 and not isinstance(option.value, str):
+        raise option.refused("a number is bytes, and no task needs so few", f'Write "{text}M" or "{text}G".')
     if not 0 < size <= MAX_SIZE:
         raise option.refused("that is out of range", f"Give a size from 1B to {show_size(MAX_SIZE)}, or none.")
     return size

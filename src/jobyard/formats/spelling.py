@@ -27,3 +27,9 @@ def is_slip(word: str, name: str) -> bool:
         word, name = word[1:], name[1:]
     swapped = word[1::-1] + word[2:]
     return name in (word[1:], swapped) or name[1:] in (word, word[1:])
+
+
+def is_part(word: str, name: str) -> bool:
+    """Whether either is the other with a word more, as `sample` and `Sample ID`, or `fastq_path` and `fastq`."""
+    short, long = sorted((fold(text).split("_") for text in (word, name)), key=len)
+    return " " not in word and len("".join(short)) > 2 and short in (long[:-1], long[1:])

@@ -1,14 +1,12 @@
 """One attempt while it runs: its phases so far, and the record that they add up to."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from time import monotonic, time
 
 from jobyard.launch.assignment import Assignment
 from jobyard.launch.programs import Starter
-from jobyard.launch.streams import Streams
+from jobyard.launch.streams import TAIL_BYTES, Streams
 from jobyard.launch.troubles import Trouble, masked, summarise
 from jobyard.launch.variables import Block
 from jobyard.launch.watch import Events, Watch, over_memory
@@ -29,7 +27,7 @@ class Attempt:
         self._phases: list[Phase] = []
         self.values = values
         self.record = Record(position, time())
-        self.streams = Streams(events.supervisor, events.poller, position, live, 0 if assignment.attached else _null())
+        self.streams = Streams(events.supervisor, events.poller, position, live, assignment.attached)
         self.watch = Watch(events, self.streams, limits, position, live)
 
     def watch_anew(self, limits: Limits, as_stderr: bool = False) -> Watch:
@@ -44,6 +42,7 @@ class Attempt:
         if not watch.await_lease():
             return None
         try:
+            self.streams.open_pipes()
             pid, path = self._starter.start(argv, block.search, block.envp, self.streams.stdio)
         except Trouble as trouble:
             watch.trouble = trouble
@@ -80,7 +79,7 @@ class Attempt:
         record.phases = tuple(self._phases)
         record.peak, record.peak_is_bound = watch.gauge.peak()
         if trouble or record.exit_code != 0:
-            summarise(record, self.streams.tail, self.values)
+            summarise(record, self.streams.tail, self.streams.last_read[-TAIL_BYTES:], self.values)
         elif record.miss:
             record.gist = masked(record.miss, self.values[ITEM:], "*", shortest=1)
         return record
@@ -88,8 +87,3 @@ class Attempt:
 
 def ending_of(phase: Phase) -> str:
     return signal_name(phase.signal) if phase.signal else f"exit code {phase.exit_code}"
-
-
-@cache
-def _null() -> int:
-    return os.open(os.devnull, os.O_RDONLY)

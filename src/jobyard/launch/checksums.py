@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from jobyard.model.files import Entry, FileRecord, Listing, Role
 
 LARGE_BYTES = 1 << 20  # worth remembering for other processes too
+_SMALL_BYTES = 4096  # quicker to read than to remember
 _READ_BYTES = 1 << 20
 _MOST_REMEMBERED = 100_000
 _SLOW_BYTES_PER_SECOND = 50e6
@@ -45,8 +46,10 @@ def _below(
 
 def stamp(tree: Tree) -> bytes:
     """Without the device, which differs between the hosts that mount one file system."""
-    stamps = [b"%x.%x.%x" % (status.st_ino, status.st_size, status.st_ctime_ns) for _, status in tree]
-    return hashlib.sha256(b"/".join(stamps)).digest() if len(stamps) > 1 else b"".join(stamps)
+    if len(tree) == 1:
+        status = tree[0][1]
+        return b"%x.%x.%x" % (status.st_ino, status.st_size, status.st_ctime_ns)
+    return hashlib.sha256(b"/".join(stamp([each]) for each in tree)).digest()
 
 
 def unsettled_for(tree: Tree) -> float:
@@ -124,7 +127,7 @@ class Checksums:
         if not stat.S_ISREG(status.st_mode):
             return b""  # reading a pipe would take what the task is to get
         tree = [(b"", status)]
-        if unsettled_for(tree) > 0:
+        if status.st_size <= _SMALL_BYTES or unsettled_for(tree) > 0:
             return _read_digest(path, pulse)
         key = b"%x.%s" % (status.st_dev, stamp(tree))
         if key not in self._remembered:

@@ -13,7 +13,6 @@ from jobyard.launch.inheritance import Environment
 from jobyard.launch.publishing import Candidate
 from jobyard.launch.runner import Deferred, Runner
 from jobyard.launch.troubles import CANNOT_START, NOT_FOUND, Trouble, legible
-from jobyard.launch.variables import Block
 from jobyard.model import errands
 from jobyard.model.files import BLOCK_BYTES, places
 from jobyard.model.records import Cause
@@ -73,18 +72,17 @@ class Handler:
 
     def _perform_in(self, directory: bytes, attempt: Attempt, extra: Environment) -> None:
         runner, assignment, record = self._runner, self._assignment, attempt.record
-        block = runner.variables.of_task(record.position, attempt.values, directory, extra)
         inputs = places(self._program.inputs, attempt.values, assignment.job, assignment.host)
         files = Files(
             self._site, inputs, places(self._program.outputs, attempt.values, assignment.job, assignment.host)
         )
         with attempt.own_phase("stage-in") as phase, _on_error("start"):
-            if self._is_cached(attempt, files, block):
+            if self._is_cached(attempt, files):
                 return
             record.files = tuple(files.read)
             phase.bytes = files.prepare()
         attempt.watch_anew(runner.terms.limits)
-        runner.execute(attempt, block)
+        runner.execute(attempt, runner.variables.of_task(record.position, attempt.values, directory, extra))
         if record.exit_code == 0 and not attempt.watch.trouble:
             with attempt.own_phase("stage-out") as phase, _on_error("output"):
                 outputs, phase.bytes = files.collect()
@@ -92,11 +90,13 @@ class Handler:
                     files.mark_unsteady()
             record.files += tuple(outputs)
 
-    def _is_cached(self, attempt: Attempt, files: Files, block: Block) -> bool:
+    def _is_cached(self, attempt: Attempt, files: Files) -> bool:
         program, terms, record = self._program, self._runner.terms, attempt.record
         if not program.cache:
             return bool(files.inspect([], None, rebuild=False))
-        executable = self._runner.starter.find(fill(program.argv[0], attempt.values), block.search)
+        executable = self._runner.starter.find(
+            fill(program.argv[0], attempt.values), self._runner.variables.search(attempt.values)
+        )
         read = what_it_reads(program, attempt.values, executable, files.places)
         comparison = files.inspect(read, terms.precedents.get(record.position, ""), terms.rebuild)
         assert comparison

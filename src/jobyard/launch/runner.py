@@ -60,8 +60,6 @@ class Runner:
         """May raise `Deferred`, on tentative terms."""
         attempt = Attempt(self.events, self.starter, self.assignment, self.terms.limits, position, values)
         try:
-            if not self.assignment.attached:
-                attempt.streams.open_pipes()
             if not self._prepared:
                 self._prepare(attempt)
             if self.assignment.publishing:
@@ -90,12 +88,8 @@ class Runner:
     def execute(self, attempt: Attempt, block: Block) -> None:
         """From `--pre` to `--cleanup`, in the working directory."""
         program, values, record, watch = self._program, attempt.values, attempt.record, attempt.watch
-        if program.stdin:
-            attempt.streams.read_from(fill(program.stdin, values))
-        if program.stdout and not self.assignment.attached:
-            attempt.streams.write_to("stdout", fill(program.stdout, values))
-        if program.stderr and not self.assignment.attached:
-            attempt.streams.write_to("stderr", fill(program.stderr, values))
+        if program.stdin or program.stdout or program.stderr:
+            self._redirect(attempt)
         phases: list[tuple[PhaseName, list[bytes]]] = [("command", [fill(word, values) for word in program.argv])]
         if program.pre:
             phases.insert(0, ("pre", bash(program.pre)))
@@ -171,6 +165,16 @@ class Runner:
         else:
             directory = self.enter(fill(self._program.cwd, attempt.values) if self._program.cwd else b"")
             self.execute(attempt, self.variables.of_task(attempt.record.position, attempt.values, directory, extra))
+
+    def _redirect(self, attempt: Attempt) -> None:
+        program, streams, resuming = self._program, attempt.streams, self.terms.has_checkpoint
+        streams.open_pipes()
+        if program.stdin:
+            streams.read_from(fill(program.stdin, attempt.values))
+        if program.stdout and not self.assignment.attached:
+            streams.write_to("stdout", fill(program.stdout, attempt.values), resuming)
+        if program.stderr and not self.assignment.attached:
+            streams.write_to("stderr", fill(program.stderr, attempt.values), resuming)
 
     def _suspect_the_kernel(self, attempt: Attempt) -> None:
         if attempt.record.signal == signal.SIGKILL or attempt.record.exit_code == 128 + signal.SIGKILL:

@@ -3,6 +3,7 @@
 import os
 import select
 import stat
+from functools import cache
 
 from jobyard.launch.supervisor import Supervisor
 from jobyard.launch.troubles import Trouble, cannot
@@ -10,7 +11,7 @@ from jobyard.model.records import Chunk, Stream
 
 CHUNK_BYTES = 1 << 19
 _READ_BYTES = 1 << 16
-_TAIL_BYTES = 2048
+TAIL_BYTES = 2048
 _OWN_STREAMS = {b"/dev/stdout": 1, b"/dev/stderr": 2}
 _DESCRIPTORS = (b"/dev/stdin", b"/dev/fd/", b"/proc/self/")  # opened here, they would be the launcher's
 _LAST_READS = 32  # more than a pipe holds; an outside process that was handed the pipe could write for ever
@@ -20,6 +21,7 @@ class Streams:
     """Knows nothing of the attempt's processes, so `close` only once they are gone."""
 
     __slots__ = (
+        "_attached",
         "_files",
         "_held",
         "_live",
@@ -27,13 +29,16 @@ class Streams:
         "_poller",
         "_position",
         "_supervisor",
+        "last_read",
         "serial",
         "stdio",
         "tail",
         "waiting",
     )
 
-    def __init__(self, supervisor: Supervisor, poller: select.poll, position: int, live: bool, null: int) -> None:
+    def __init__(self, supervisor: Supervisor, poller: select.poll, position: int, live: bool, attached: bool) -> None:
+        """If `attached`, the task gets this process's own streams."""
+        self._attached = attached
         self._supervisor = supervisor
         self._poller = poller
         self._position = position
@@ -43,11 +48,14 @@ class Streams:
         self._held: list[int] = []
         self._pipes: dict[int, Stream] = {}
         self.waiting: dict[Stream, bytearray] = {}
+        self.last_read = b""
         self.tail = b""  # of stderr
-        self.stdio = (null, 1, 2)
+        self.stdio = (0 if attached else _null(), 1, 2)
 
     def open_pipes(self) -> None:
         # The writing ends stay open here too, so that a task's exit wakes the launcher once, not three times.
+        if self._pipes or self._attached:
+            return
         out, err = self._pipe("stdout"), self._pipe("stderr")
         self.stdio = (self.stdio[0], out, err)
 
@@ -56,7 +64,7 @@ class Streams:
         if stat.S_ISDIR(os.fstat(self.stdio[0]).st_mode):
             raise cannot("read", path, IsADirectoryError(0, "Is a directory"))
 
-    def write_to(self, stream: Stream, path: bytes) -> None:
+    def write_to(self, stream: Stream, path: bytes, resuming: bool) -> None:
         if path in _OWN_STREAMS:
             self._connect(stream, self.stdio[_OWN_STREAMS[path]])
             return
@@ -65,7 +73,7 @@ class Streams:
         except OSError as error:
             raise cannot("make the folder of", path, error) from None
         # Appending, so that both streams can share one file.
-        file = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, "write")
+        file = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if resuming else os.O_TRUNC), "write")
         self._files[stream] = file, path
         if stat.S_ISFIFO(os.fstat(file).st_mode):  # a slow reader must hold up the task, and not the launcher
             self._connect(stream, file)
@@ -73,9 +81,9 @@ class Streams:
     def drain(self, descriptor: int, as_stderr: bool = False) -> None:
         """Take what is in one of the pipes. Raises `Trouble` if a file will not have it."""
         stream = "stderr" if as_stderr else self._pipes[descriptor]
-        data = os.read(descriptor, _READ_BYTES)
+        data = self.last_read = os.read(descriptor, _READ_BYTES)
         if stream == "stderr":
-            self.tail = (self.tail + data)[-_TAIL_BYTES:]
+            self.tail = (self.tail + data)[-TAIL_BYTES:]
         if stream not in self._files:
             self.add(stream, data)
             return
@@ -150,3 +158,8 @@ class Streams:
         self._held.append(descriptor)
         os.set_blocking(descriptor, True)
         return descriptor
+
+
+@cache
+def _null() -> int:
+    return os.open(os.devnull, os.O_RDONLY)

@@ -52,10 +52,9 @@ def first_bytes(path: bytes) -> bytes:
         return b""
 
 
-def summarise(record: Record, stderr_tail: bytes, values: Row) -> None:
+def summarise(record: Record, stderr_tail: bytes, stdout_tail: bytes, values: Row) -> None:
     """Give a failure its last words, and a gist that it shares with the failures that are like it."""
-    lines = [_ESCAPES.sub("", line).rstrip()[:_LONGEST_LINE] for line in legible(stderr_tail).splitlines()]
-    last_lines = [line for line in lines if line][-_LAST_LINES:]
+    last_lines = _last_lines(stderr_tail) or [line for line in _last_lines(stdout_tail) if _TELLING.search(line)]
     record.last_words = "\n".join(last_lines)
     telling = next((line for line in reversed(last_lines) if _TELLING.search(line)), "".join(last_lines[-1:]))
     if record.trouble in ("start", "host", "output", "check"):
@@ -69,10 +68,17 @@ def _generalised(line: str, values: Row) -> str:
     return " ".join(_VARYING.sub("*", masked(line, values, "0")).split())
 
 
-def masked(line: str, values: Row, mask: str, shortest: int = 3) -> str:
-    for value in values:
-        if len(value) >= shortest:
-            before, found, after = line.partition(legible(value))
-            if found and not (before[-1:].isalpha() or after[:1].isalpha()):
-                line = f"{before}{mask}{after}"
+def _last_lines(tail: bytes) -> list[str]:
+    lines = [_ESCAPES.sub("", line).rstrip()[:_LONGEST_LINE] for line in legible(tail).splitlines()]
+    return [line for line in lines if line][-_LAST_LINES:]
+
+
+def masked(line: str, values: Row, mask: str, shortest: int = 2) -> str:
+    """Each value where it first stands as a word of its own."""
+    for value in (legible(value) for value in values if len(value) >= shortest):
+        at = line.find(value)
+        while at >= 0 and (line[at - 1 : at].isalpha() or line[at + len(value) :][:1].isalpha()):
+            at = line.find(value, at + 1)
+        if at >= 0:
+            line = f"{line[:at]}{mask}{line[at + len(value) :]}"
     return line

@@ -9,11 +9,13 @@ from jobyard.launch.scratch import Scratch
 from jobyard.model.items import ITEM, TASK, Row
 from jobyard.model.templates import fill, has_fields
 
+_DEFAULT_SEARCH = os.fsencode(os.defpath)
+
 
 class Block:
     def __init__(self, env: Environment) -> None:
         self.envp = libc.strings([b"=".join(pair) for pair in env.items()])
-        self.search = env.get(b"PATH", os.fsencode(os.defpath))
+        self.search = env.get(b"PATH", _DEFAULT_SEARCH)
 
 
 class Variables:
@@ -49,8 +51,12 @@ class Variables:
         block = self._block
         block.envp[: len(own)] = own  # type: ignore[assignment]
         if self._varying_search:
-            block.search = fill(self._varying_search, values)
+            block.search = self.search(values)
         return block
+
+    def search(self, values: Row) -> bytes:
+        """A task's PATH."""
+        return fill(self._varying_search, values) if self._varying_search else self.shared.get(b"PATH", _DEFAULT_SEARCH)
 
 
 def _parsed(entries: list[bytes]) -> Environment:

@@ -121,11 +121,11 @@ class Archive:
 
     def chunks_as_ended(self, job: int, after: Mark, streams: tuple[Stream, ...]) -> ChunkPage:
         rows = self._database.run(
-            "chunks_as_ended", job=job, attempt=after[0], serial=after[2], streams=" ".join(streams)
+            "chunks_as_ended", job=job, attempt=after[0], number=after[1], serial=after[2], streams=" ".join(streams)
         )
         page = self._page(job, rows, after)
         if not page.full:  # so that attempts without output are not looked at again
-            page.mark = (self._database.value("newest_attempt", job), 0, 2**62)
+            page.mark = (self._database.value("newest_attempt", job), 2**62, 0)
         return page
 
     def _page(self, job: int, rows: sqlite3.Cursor, mark: Mark) -> ChunkPage:

@@ -115,4 +115,5 @@ class Ledger:
 
 def _columns(record: Record, judged: Judgement) -> tuple[object, ...]:
     status = -record.signal if record.signal else record.exit_code or 0
-    return judged.cause, judged.blame, judged.outcome, status, record.gist, encode(record)
+    is_leg = (record.checkpointed or judged.cause == "checkpointed") and judged.outcome != "spare"
+    return judged.cause, judged.blame, judged.outcome, is_leg, status, record.gist, encode(record)

@@ -60,7 +60,9 @@ def run(command: tuple[str, ...], keep_order: bool, tag: bool, **typed: Any) -> 
         status = follow(job, keep_order=keep_order, tag=tag, advice=partial(_crowding, client, job, typed))
     except KeyboardInterrupt:
         if job and job.cancel():
-            streams.say(f"Job {job.id} was cancelled. To resume it: jobyard retry {job.id} && jobyard attach {job.id}")
+            attach = "jobyard attach" + " -k" * keep_order + " --tag" * tag
+            resume = f"jobyard retry {job.id} && {attach} {job.id}"
+            streams.say(f"Job {job.id} was cancelled. To resume it, and see all its output: {resume}")
         return exits.INTERRUPTED
     except streams.ReaderGone:
         if job:

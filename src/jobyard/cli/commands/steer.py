@@ -112,7 +112,7 @@ def alter(addresses: tuple[str, ...], **typed: Any) -> None:
 
 @click.command(cls=Command)
 @click.argument("addresses", nargs=-1, metavar="[JOB]...")
-@click.option("--older-than", type=options.duration, metavar="T", help="Every job that ended longer ago than this.")
+@click.option("--older-than", type=options.age, metavar="T", help="Every job that ended longer ago than this.")
 def forget(addresses: tuple[str, ...], older_than: float | None) -> None:
     """Erase ended jobs, with their records, output and environment.
 

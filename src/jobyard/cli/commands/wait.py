@@ -6,6 +6,7 @@ import click
 
 from jobyard.cli import exits, options, phrases, streams
 from jobyard.cli.follow import report_failure
+from jobyard.cli.jsonlines import show_json
 from jobyard.cli.usage import Command
 from jobyard.client import Client
 from jobyard.model.units import show_duration
@@ -15,7 +16,8 @@ from jobyard.model.units import show_duration
 @click.argument("addresses", nargs=-1, metavar="JOB...")
 @click.option("--all", "everything", is_flag=True, help="Every unfinished job.")
 @click.option("--timeout", type=options.duration, metavar="T", help="Give up after this long, and exit 1.")
-def wait(addresses: tuple[str, ...], everything: bool, timeout: float | None) -> int:
+@options.json_option
+def wait(addresses: tuple[str, ...], everything: bool, timeout: float | None, as_json: bool) -> int:
     """Wait until jobs end, or can go no further without you.
 
     It exits 0 only if all succeeded. After a timeout or Ctrl-C, the jobs go on.
@@ -38,6 +40,8 @@ def wait(addresses: tuple[str, ...], everything: bool, timeout: float | None) ->
         except TimeoutError:
             streams.say(f"Timed out after {show_duration(timeout or 0)}. {phrases.summary(job.address, job.status())}.")
             return exits.FAILURE
+        if as_json:
+            show_json([job.status()])
         if not succeeded:
             report_failure(job, job.status())
             code = exits.FAILURE

@@ -142,12 +142,15 @@ SELECT host, sum(successes), max(peak_memory), max(longest) FROM reports WHERE s
 
 -- name: chunks_in_order
 -- Of attempt :only; or of all that `retry` has not reopened, if :live; or else of each task's success, or its
--- latest that is no spare.
+-- latest that is no spare. The last two come with the legs that they went on from.
 SELECT position, number, serial, step_id, position, number, stream, size, pack_offset, data FROM chunks AS c
 WHERE step_id = :step AND (position, number, serial) > (:position, :number, :serial) AND position < :stop
     AND instr(:streams, stream)
     AND CASE
         WHEN :only IS NOT NULL THEN number = :only
+        WHEN EXISTS (
+            SELECT 1 FROM attempts AS a
+            WHERE (a.step_id, a.position, a.number) = (c.step_id, c.position, c.number) AND is_leg) THEN TRUE
         WHEN :live THEN NOT EXISTS (
             SELECT 1 FROM attempts AS a
             WHERE (a.step_id, a.position, a.number) = (c.step_id, c.position, c.number) AND outcome = 'reopened')
@@ -165,12 +168,15 @@ WHERE step_id = :step AND (position, number, serial) > (:position, :number, :ser
 ORDER BY position, number, serial;
 
 -- name: chunks_as_ended
--- Of the attempts that decided their tasks.
-SELECT a.id, 0, serial, a.step_id, a.position, a.number, stream, size, pack_offset, data
-FROM attempts AS a INDEXED BY attempts_by_job CROSS JOIN chunks AS c USING (step_id, position, number)
+-- Of the attempts that decided their tasks, each after the legs that it went on from.
+SELECT a.id, c.number, serial, c.step_id, c.position, c.number, stream, size, pack_offset, data
+FROM attempts AS a INDEXED BY attempts_by_job CROSS JOIN chunks AS c USING (step_id, position)
 WHERE job_id = :job AND a.id >= :attempt AND outcome NOT IN ('waiting', 'reopened', 'spare') AND instr(:streams, stream)
-    AND serial > iif(a.id = :attempt, :serial, -1)
-ORDER BY a.id, serial;
+    AND (c.number, serial) > (iif(a.id = :attempt, :number, 0), iif(a.id = :attempt, :serial, -1))
+    AND (c.number = a.number OR c.number < a.number AND EXISTS (
+        SELECT 1 FROM attempts AS b
+        WHERE (b.step_id, b.position, b.number) = (c.step_id, c.position, c.number) AND b.is_leg))
+ORDER BY a.id, c.number, serial;
 
 -- name: newest_attempt
 SELECT coalesce(max(id), 0) FROM attempts WHERE job_id = ?;

@@ -20,7 +20,9 @@ INSERT OR REPLACE INTO copies VALUES (?, ?);
 DELETE FROM copies WHERE batch = ?;
 
 -- name: save_precedent
-INSERT OR REPLACE INTO precedents VALUES (?, ?, ?, ?, ?, ?, ?);
+-- In place, so that a hit leaves the indexes by identity and by output alone: their pages are scattered.
+INSERT INTO precedents VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (identity) DO UPDATE
+SET step_id = excluded.step_id, position = excluded.position, number = excluded.number, files = excluded.files;
 
 -- name: save_temp
 INSERT OR REPLACE INTO temps VALUES (?, ?, ?);
@@ -98,7 +100,7 @@ DELETE FROM credentials WHERE name = ?;
 INSERT INTO reports VALUES (NULL, ?, ?, ?, ?, ?, ?);
 
 -- name: add_attempt
-INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
+INSERT INTO attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?);
 
 -- name: lost_on_host
 SELECT position FROM attempts
@@ -110,7 +112,7 @@ DELETE FROM attempts WHERE step_id = ? AND position = ? AND number = ? RETURNING
 -- name: uphold_attempts
 -- Under new ids, since only now have they decided their tasks.
 INSERT OR REPLACE INTO attempts
-SELECT NULL, job_id, step_id, position, number, report_id, host, cause, blame, 'succeeded', status, gist, record
+SELECT NULL, job_id, step_id, position, number, report_id, host, cause, blame, 'succeeded', is_leg, status, gist, record
 FROM attempts WHERE step_id = :step AND position >= :start AND position < :stop AND number = :number;
 
 -- name: discount_success

@@ -109,7 +109,7 @@ CREATE TABLE precedents (  -- the latest success of each recipe
     aspects BLOB NOT NULL,
     files BLOB NOT NULL
 );
-CREATE INDEX precedents_by_output ON precedents (first_output, step_id) WHERE first_output IS NOT NULL;
+CREATE INDEX precedents_by_output ON precedents (first_output) WHERE first_output IS NOT NULL;
 CREATE INDEX precedents_by_task ON precedents (step_id, position);
 
 CREATE TABLE temps (  -- what each temp of a cached task held, for after it is deleted
@@ -159,6 +159,7 @@ CREATE TABLE attempts (
     cause TEXT NOT NULL,
     blame TEXT NOT NULL,
     outcome TEXT NOT NULL,  -- the state it gave its task, 'spare' for a replica that lost, or 'reopened' after a `retry`
+    is_leg INTEGER NOT NULL,  -- later attempts go on from its checkpoint, so its output is part of theirs
     status INTEGER NOT NULL,  -- the exit code, or minus the signal
     gist TEXT NOT NULL,
     record BLOB NOT NULL
