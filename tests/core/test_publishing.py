@@ -16,6 +16,16 @@ def test_a_task_succeeds_only_once_it_is_published(yard):
     assert (task.state, task.story, bool(task.output)) == ("succeeded", [("c1", "ok")], True)
 
 
+def test_a_retry_stages_nothing_until_the_last_ending_has_been_cleared_up(yard):
+    yard.add_worker("c1")
+    job = yard.submit(1, sandbox=True, hold=True, notice=Work(5))
+    job.steer("cancel")
+    job.steer("retry")
+    yard.run_until_idle()
+    assert job.counts == {"succeeded": 1}
+    assert job.executions[0].started > job.notices[0].started + 5
+
+
 def test_a_courier_that_dies_costs_no_attempt(yard):
     yard.add_worker("c1")
     task = yard.submit_task(sandbox=True)

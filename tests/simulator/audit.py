@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import chain
 
-from jobyard.core.claims import due_time, needs_of, running_twin
+from jobyard.core.claims import due_time, needs_of, pending_notice, running_twin
 from jobyard.core.door import Core
 from jobyard.core.eligibility import could_ever, probations
 from jobyard.core.placement import room_on
@@ -82,7 +82,7 @@ def _check_no_room_is_wasted(yard):
 
 
 def _may_start(yard, step, history):
-    if history.idle or due_time(step, history) > yard.now or running_twin(yard, history):
+    if history.idle or due_time(step, history) > yard.now or running_twin(yard, history) or pending_notice(step):
         return False
     working = sum(not slot.worker.is_courier for slot in step.slots.values())
     return history.candidate or working < (step.policy.max_running or working + 1)

@@ -13,6 +13,7 @@ from jobyard.model.tasks import History, Intent, Standing
 
 # A batch costs as much as four spawns. Batches grow with their slot's age, beside which the delay to others is small.
 SHORTEST_BATCH, LONGEST_BATCH, BATCH_PER_AGE = 0.05, 0.2, 0.25
+NOT_WORTH_SHARING = 0.01  # seconds of work
 MOST_TASKS = 500  # in a batch
 LONG_TASK = 0.25  # seconds; beside this, the wait for the next task no longer matters
 CHECK_SECONDS = 3600
@@ -34,7 +35,8 @@ def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
     size = 1
     if slot.task_seconds and not _goes_singly(slot, history):
         fair_share = step.stored.counts["waiting"] // (2 * len(step.slots))  # so that the slots finish together
-        size = max(1, min(int(_batch_seconds(slot, yard.now) / slot.task_seconds), fair_share, MOST_TASKS))
+        least, most = (int(each / slot.task_seconds) for each in (NOT_WORTH_SHARING, _batch_seconds(slot, yard.now)))
+        size = max(1, min(max(fair_share, least), most, MOST_TASKS))
     if history.issued:  # its replicas have used up numbers
         history = replace(history, attempts=max(history.attempts, history.issued), issued=0, copies=0)
     batch = open_batch(yard, slot, yard.new_id(), history)

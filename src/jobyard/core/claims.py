@@ -58,6 +58,11 @@ def running_twin(yard: Yard, history: History) -> Step | None:
     return step if step and step.is_in_flight(position) else None
 
 
+def pending_notice(step: Step) -> Step | None:
+    """When a job ends, a notice clears its staging folder. A `retry` may stage nothing until that is done."""
+    return next((notice for notice in step.job.notices if notice.pending), None) if step.stored.publishes else None
+
+
 def enlist(yard: Yard, step: Step, standing: Standing) -> None:
     """Let a pile of waiting tasks compete, now or when it is due."""
     history = standing.history
@@ -68,6 +73,9 @@ def enlist(yard: Yard, step: Step, standing: Standing) -> None:
         return
     if history.twin and (leader := running_twin(yard, history)):
         leader.followers.setdefault(history.twin[1], []).append(partial(enlist, yard, step, standing))
+        return
+    if notice := pending_notice(step):
+        notice.followers.setdefault(notice.pending.bounds[0], []).append(partial(enlist, yard, step, standing))
         return
     needs = needs_of(step, standing.history)
     claim = step.claims.get(needs) or step.claims.setdefault(needs, Claim(step, needs))

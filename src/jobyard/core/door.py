@@ -20,7 +20,7 @@ from jobyard.core import (
 from jobyard.core.events import Event, Outcome
 from jobyard.core.moves import pile_up
 from jobyard.core.state import Yard
-from jobyard.model.stored import Snapshot
+from jobyard.model.stored import Snapshot, Span
 
 
 def _on_lease_set(yard: Yard, event: events.LeaseSet) -> None:
@@ -48,6 +48,10 @@ _HANDLERS: dict[type, Callable[[Yard, Any], None]] = {
 }
 
 
+def _leads(yard: Yard, span: Span) -> bool:
+    return span.standing.in_flight or yard.steps[span.step].stored.role == "notice"
+
+
 class Core:
     def __init__(self, snapshot: Snapshot, lease: float, now: float) -> None:
         """Every worker starts out absent, with a full lease ahead of it."""
@@ -62,8 +66,8 @@ class Core:
         for allocation in snapshot.allocations:
             placement.open_slot(yard, yard.workers[allocation.worker], allocation)
         spans = [span for job in snapshot.jobs for span in job.spans]
-        # Batches in the order of their hand-out, and twins after those that they wait for.
-        for span in sorted(spans, key=lambda span: (not span.standing.in_flight, span.standing.batch)):
+        # Batches in the order of their hand-out, and followers after the twins and notices that they wait for.
+        for span in sorted(spans, key=lambda span: (not _leads(yard, span), span.standing.batch)):
             step, standing = yard.steps[span.step], span.standing
             if standing.batch and standing.batch not in yard.batches:
                 batches.open_batch(yard, step.slots[standing.allocation], standing.batch, standing.history)

@@ -73,6 +73,8 @@ def _reason(yard: Yard, step: Step, standing: Standing, known: dict[object, Reas
     if leader := claims.running_twin(yard, history):
         summary = f"identical tasks of job {leader.stored.job} are running, and will serve for these"
         return Reason("waiting", "twin", summary)
+    if claims.pending_notice(step):
+        return Reason("waiting", "courier", "waiting for the courier to clear up after the job's last ending")
     if step.policy.start > yard.now and not history.candidate:
         summary = f"its --start time is {show_duration(step.policy.start - yard.now)} away"
         return Reason("waiting", "start-time", summary, next=("jobyard alter {} --start 0",))

@@ -65,7 +65,7 @@ def close_if_empty(yard: Yard, batch: Batch) -> None:
 
 
 def _announce(yard: Yard, step: Step, tasks: Ranges, target: Standing) -> None:
-    """To the twins that follow these tasks, and for `dependencies.propagate`."""
+    """To the tasks that follow these, and for `dependencies.propagate`."""
     if step.followers and not target.in_flight:
         for position in [position for position in step.followers if position in tasks]:
             for follow in step.followers.pop(position):

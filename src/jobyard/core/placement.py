@@ -12,6 +12,7 @@ from jobyard.model.changes import AllocationRemoved
 from jobyard.model.orders import Allocate, Allocation, Release
 from jobyard.model.tasks import STATES, UNFINISHED, Standing, overall
 
+CACHE_HIT = 0.0004  # seconds; nothing that spawns is quicker, and among hits no order is better than another
 SETUP_PAYBACK = 10  # a slot works so many times as long as its `--setup` took, before it yields to a later step
 
 
@@ -98,13 +99,14 @@ def _feed(yard: Yard, slot: Slot) -> None:
 def _outranked(yard: Yard, slot: Slot) -> bool:
     step, worker, priority = slot.step, slot.worker, slot.step.policy.priority
     settled_in = yard.now - slot.opened >= SETUP_PAYBACK * slot.setup_seconds
+    order_matters = settled_in and (slot.task_seconds or CACHE_HIT) >= CACHE_HIT
     without_this_slot = claims.rank_of(step, priority, step.job.share - 1)
     for claim, _ in _candidates(yard, worker, before=claims.rank_of(step, priority, step.job.share)):
         if claim.step.policy.priority > priority:
             if _would_fit_by_priority(worker, claim):
                 return True
             continue
-        later_step = claim.step.job is step.job and claim.step.stored.depth > step.stored.depth and settled_in
+        later_step = claim.step.job is step.job and claim.step.stored.depth > step.stored.depth and order_matters
         deserving = later_step or claims.place_in_line(claim) < without_this_slot
         if deserving and room_on(worker, lambda other: other is not slot).fits(claim.needs.resources):
             return True

@@ -3,9 +3,11 @@
 from msgspec import Raw
 
 from jobyard.core.state import Yard
-from jobyard.model.items import Rows
+from jobyard.model.items import Row, Rows
 from jobyard.model.orders import Allocate, Order, Run
 from jobyard.store.store import Store
+
+ROWS_BYTES = 8 << 20  # in one order
 
 
 class Attacher:
@@ -27,7 +29,7 @@ class Attacher:
     def _attach_to_run(self, store: Store, order: Run) -> None:
         spec = store.reader.spec(order.step).spec
         if isinstance(spec.items, Rows):
-            order.rows = [store.reader.row(order.step, position) for position in order.tasks]
+            order.rows = _rows_that_fit(store, order)
         if order.produced_on:
             order.produced = {
                 task: list(store.archive.record(order.step, task, order.number).files) for task in order.tasks
@@ -64,3 +66,13 @@ class Attacher:
 
     def _runs(self, step: int, position: int) -> bool:
         return step in self._yard.steps and self._yard.steps[step].is_in_flight(position)
+
+
+def _rows_that_fit(store: Store, order: Run) -> list[Row]:
+    """The launcher gives back the tasks whose rows are left out."""
+    rows, room = [], ROWS_BYTES
+    for position in order.tasks:
+        rows.append(store.reader.row(order.step, position))
+        if (room := room - sum(map(len, rows[-1]))) < 0:
+            break
+    return rows

@@ -42,6 +42,7 @@ class Database:
         self.pragma("journal_size_limit = 8388608")
         self.pragma("synchronous = FULL")
         self.pragma("secure_delete = ON")  # environments hold secrets
+        self.pragma("cache_size = -16384")  # KiB
         self.pragma("temp_store = MEMORY")
         for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
             self._connection.executescript(f"BEGIN; {migration.read_text()}; PRAGMA user_version = {number}; COMMIT;")
