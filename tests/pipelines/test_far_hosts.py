@@ -105,6 +105,16 @@ def test_a_reference_crosses_once_and_each_task_has_its_own_copy(yard, invitatio
     assert {each["outputs"][0]["sha256"] for each in attempts} == {sha256(reference)}
 
 
+def test_a_large_reference_is_lent_and_sent_again_only_if_a_borrower_spoilt_it(yard, invitation):
+    yard.add_worker("far", "--cpus", 1, "--join", invitation)
+    yard.write("ref", reference := os.urandom(1 << 20) * 64)
+    spoil = "touch -r ref then; printf spoilt 1<>ref; touch -r then ref"
+    line = f"sha256sum <ref >{{task}}; if [ {{task}} = 2 ]; then {spoil}; fi"
+    attempts = yard.bash("--sandbox --array 1-3 --in ref --out {task}", line)
+    assert bytes_sent(attempts) == [len(reference), 0, len(reference)]
+    assert {(yard.folder / task).read_text()[:64] for task in "123"} == {sha256(reference)}
+
+
 def test_the_store_keeps_to_its_bound_and_drops_what_was_used_longest_ago(yard, invitation):
     yard.add_worker("far", "--cpus", 1, "--store", "250K", "--join", invitation)
     for name, size in {"a": 100_000, "b": 100_000, "c": 100_000, "huge": 300_000}.items():

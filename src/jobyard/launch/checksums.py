@@ -128,13 +128,13 @@ class Checksums:
             return b""  # reading a pipe would take what the task is to get
         tree = [(b"", status)]
         if status.st_size <= _SMALL_BYTES or unsettled_for(tree) > 0:
-            return _read_digest(path, pulse)
+            return read_digest(path, pulse)
         key = b"%x.%s" % (status.st_dev, stamp(tree))
         if key not in self._remembered:
             if len(self._remembered) > _MOST_REMEMBERED:
                 self._remembered = {}
             shared = self._folder and status.st_size >= LARGE_BYTES
-            digest = self._shared_digest(key, path, pulse) if shared else _read_digest(path, pulse)
+            digest = self._shared_digest(key, path, pulse) if shared else read_digest(path, pulse)
             return self._remembered.setdefault(key, digest)
         return self._remembered[key]
 
@@ -142,11 +142,11 @@ class Checksums:
         assert self._folder
         with turn_at(os.path.join(self._folder, key), pulse) as note:
             if len(digest := os.read(note, 32)) < 32:
-                os.pwrite(note, digest := _read_digest(path, pulse), 0)
+                os.pwrite(note, digest := read_digest(path, pulse), 0)
         return digest
 
 
-def _read_digest(path: bytes, pulse: Pulse) -> bytes:
+def read_digest(path: bytes, pulse: Pulse) -> bytes:
     digest, descriptor = hashlib.sha256(), os.open(path, os.O_RDONLY)
     try:
         block = os.read(descriptor, 1 << 16)  # most files are small, and a large buffer costs more than they do

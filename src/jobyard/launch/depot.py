@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from jobyard.launch.checksums import Pulse, turn_at
+from jobyard.launch.checksums import Pulse, read_digest, turn_at
 from jobyard.model.files import Entry
 
 SMALLEST_BYTES = 16 << 10  # below this, asking again costs less than keeping
+LENT_BYTES = 64 << 20  # from here on, a checksum costs far less than a copy
 MOST_FILES = 2000
 
 
@@ -21,21 +22,22 @@ class Depot:
         return SMALLEST_BYTES <= entry.size <= self._limit
 
     def supply(self, entry: Entry, target: bytes, fetch: Callable[[bytes], None], pulse: Pulse) -> None:
-        """The task gets a copy of its own, which it may change."""
+        """The task may change what it gets. A large file is lent, so it must be verified before it serves again."""
         name = entry.sha256.hex().encode()
-        kept = os.path.join(self._files, name)
+        kept, is_large = os.path.join(self._files, name), entry.size >= LENT_BYTES
         with turn_at(os.path.join(self._turns, name[:2]), pulse):
-            if not os.path.exists(kept):
+            if is_new := not os.path.exists(kept):
                 self._admit(entry, kept, fetch, pulse)
             try:
-                original = open(kept, "rb")  # noqa: SIM115  # once open, it may safely be evicted
-                os.utime(original.fileno())
-            except FileNotFoundError:
-                fetch(target)
-                return
-        with original, open(target, "wb") as copy:
-            while os.sendfile(copy.fileno(), original.fileno(), None, 64 << 20):
-                pulse()
+                _hand_over(kept, target, is_large, pulse)
+                if is_new or not is_large or read_digest(target, pulse) == entry.sha256:
+                    return
+            except (FileNotFoundError, PermissionError):  # there was no room for it, or a borrower has locked it
+                pass
+            for spoiled in (kept, target):
+                with suppress(FileNotFoundError):
+                    os.unlink(spoiled)
+        fetch(target)
 
     def _admit(self, entry: Entry, kept: bytes, fetch: Callable[[bytes], None], pulse: Pulse) -> None:
         draft = kept + b".part"
@@ -64,3 +66,19 @@ class Depot:
                 os.unlink(path)
                 total, count = total - each, count - 1
         return total <= self._limit
+
+
+def _hand_over(kept: bytes, target: bytes, lend: bool, pulse: Pulse) -> None:
+    """It is lent, as a hard link, to one task at a time. The others get copies."""
+    with suppress(FileNotFoundError):
+        os.unlink(target)  # inputs may overlap
+    with open(kept, "rb") as original:  # once open, it may safely be evicted
+        if os.fstat(original.fileno()).st_nlink == 1:
+            os.utime(original.fileno())
+            if lend:
+                with suppress(OSError):
+                    os.link(kept, target)
+                    return
+        with open(target, "wb") as copy:
+            while os.sendfile(copy.fileno(), original.fileno(), None, 64 << 20):
+                pulse()

@@ -8,6 +8,9 @@ MAX_FRAME = 64 << 20
 MAX_FIRST_FRAME = 4 << 10  # what a stranger can make the server hold
 READ_SIZE = 1 << 18
 
+# Once glibc has freed a block this large, it reuses the memory of smaller ones instead of faulting it in for each frame.
+bytes(8 << 20)
+
 
 class FrameTooLarge(ValueError):
     pass
