@@ -96,5 +96,6 @@ class Recipe(Struct, gc=False):
     identity: bytes
     aspects: bytes  # a short checksum for each part of it
     folder: bytes
-    first_output: bytes | None
+    first_output: bytes | None  # as declared
     temps: dict[bytes, bytes]  # from declared paths to absolute ones
+    silent: bool = False  # its precedent is known to have printed nothing

@@ -30,7 +30,7 @@ def recipe(program: Program, submitted_in: bytes, values: Row) -> Recipe:
     ]
     temps = {path: absolute(folder, path) for path, each in zip(outputs, program.outputs, strict=True) if each.temp}
     identity = hashlib.sha256(encode(aspects)).digest()[:20]
-    first_output = absolute(folder, outputs[0]) if outputs else None
+    first_output = outputs[0] if outputs else None
     return Recipe(identity, _CHECKSUMS.pack(*map(zlib.crc32, aspects)), folder, first_output, temps)
 
 
@@ -51,6 +51,6 @@ def _implicit(lines: list[bytes], values: Row) -> Row:
     A row number that is never named stays out, so that a line added to a list does not undo those below it.
     The whole row stands in for it, since items need not differ.
     """
-    named = any(b"JOBYARD_TASK" in line for line in lines)
+    named = b"JOBYARD_TASK" in b" ".join(lines)
     is_keyed = values[TASK] == values[ITEM]
     return values[TASK if named else ITEM : FIRST_COLUMN if is_keyed else None]

@@ -36,12 +36,13 @@ class Attacher:
             }
         elif spec.program.cache:
             self._catch_up(store)
+            after_temps = bool(spec.after) and store.cache.knows_temps()
             for position in order.tasks:
                 recipe = store.cache.recipe(order.step, position)
                 if twin := self._twin(recipe.identity, order.batch, order.step, position):
                     order.twins[position] = twin
                 else:
-                    order.precedents[position] = store.cache.precedent(recipe, after_temps=bool(spec.after))
+                    order.precedents[position] = store.cache.precedent(recipe, after_temps)
 
     def _catch_up(self, store: Store) -> None:
         """Learn of the batches that an earlier server handed out, and forget those that are over."""

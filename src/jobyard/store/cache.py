@@ -10,6 +10,7 @@ from jobyard.store.database import Database
 from jobyard.store.reader import Reader
 
 _MOST_RECIPES = 20_000  # remembered from hand-out to record
+_FILES = list[FileRecord]
 Origin = tuple[int, int, int]  # of an attempt: step, position and number
 
 
@@ -33,10 +34,11 @@ class Cache:
 
     def precedent(self, recipe: Recipe, after_temps: bool) -> Precedent | str:
         """Or else why there is none. With `after_temps`, inputs may be missing because they were tidied away."""
-        found = self._database.value("precedent", recipe.identity)
-        if found is None:
+        found = self._database.run("precedent", recipe.identity).fetchall()
+        if not found:
             return self._why_none(recipe)
-        precedent = Precedent(decode(found, list[FileRecord]))
+        [(encoded, printed)] = found
+        recipe.silent, precedent = not printed, Precedent(decode(encoded, _FILES))
         for file in precedent.files if after_temps else ():
             if file.role not in ("input", "mentioned"):
                 continue  # which temps a pattern would match now, only making them again can tell
@@ -44,12 +46,13 @@ class Cache:
                 precedent.deleted[file.path] = sha256
         return precedent
 
+    def knows_temps(self) -> bool:
+        return bool(self._database.value("any_temp"))
+
     def origins(self, step: int, positions: Iterable[int]) -> dict[int, Origin]:
         """For those of these tasks whose precedents printed something."""
-        rows = (
-            (position, self._database.run("origin", self.recipe(step, position).identity).fetchall())
-            for position in positions
-        )
+        unknown = ((position, recipe) for position in positions if not (recipe := self.recipe(step, position)).silent)
+        rows = ((position, self._database.run("origin", recipe.identity).fetchall()) for position, recipe in unknown)
         return {position: found[0] for position, found in rows if found}
 
     def remember(self, step: int, number: int, records: list[Record]) -> None:
@@ -59,7 +62,15 @@ class Cache:
             recipe = self.recipe(step, record.position)
             del self._recipes[step, record.position]
             origin = (step, record.position, number)
-            entries.append((recipe.identity, recipe.first_output, *origin, recipe.aspects, encode(record.files)))
+            entries.append(
+                (
+                    recipe.identity,
+                    None if record.hit else _first_output(recipe),
+                    *origin,
+                    recipe.aspects,
+                    encode(record.files),
+                )
+            )
             temps += [
                 (recipe.temps[file.path], file.sha256, step)
                 for file in record.files
@@ -69,5 +80,9 @@ class Cache:
         self._database.run_many("save_temp", temps)
 
     def _why_none(self, recipe: Recipe) -> str:
-        aspects = recipe.first_output and self._database.value("aspects_by_output", recipe.first_output)
+        aspects = recipe.first_output and self._database.value("aspects_by_output", _first_output(recipe))
         return recipes.difference(aspects, recipe.aspects) if aspects else recipes.UNPRECEDENTED
+
+
+def _first_output(recipe: Recipe) -> bytes | None:
+    return recipe.first_output and files.absolute(recipe.folder, recipe.first_output)

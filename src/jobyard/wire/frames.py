@@ -8,7 +8,7 @@ MAX_FRAME = 64 << 20
 MAX_FIRST_FRAME = 4 << 10  # what a stranger can make the server hold
 READ_SIZE = 1 << 18
 
-# Once glibc has freed a block this large, it reuses the memory of smaller ones instead of faulting it in for each frame.
+# Once glibc has freed a block this large, it reuses the memory of smaller ones, and need not fault it in each time.
 bytes(8 << 20)
 
 

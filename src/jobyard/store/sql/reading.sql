@@ -55,8 +55,12 @@ SELECT step_id FROM specs WHERE job_id = ? AND name = ?;
 SELECT first, rows FROM pages WHERE upload = ? AND ordinal = ? AND first >= ? ORDER BY first;
 
 -- name: precedent
--- Not of a job that is forgotten, and only not yet erased.
-SELECT files FROM precedents JOIN steps ON id = step_id WHERE identity = ?;
+-- Not of a job that is forgotten, and only not yet erased. With whether its step printed anything.
+SELECT files, EXISTS (SELECT 1 FROM chunks AS c WHERE c.step_id = p.step_id)
+FROM precedents AS p JOIN steps ON id = step_id WHERE identity = ?;
+
+-- name: any_temp
+SELECT min(path) IS NOT NULL FROM temps;
 
 -- name: origin
 SELECT step_id, position, number FROM precedents AS p JOIN steps ON id = step_id
