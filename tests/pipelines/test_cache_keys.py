@@ -16,3 +16,32 @@ def test_a_sandboxed_tasks_absolute_stream_file_counts_as_an_output(site):
     (site.folder / "log").unlink()
     site.run(options, "echo", "kept")
     assert site.read("log") == "kept\n"
+
+
+def test_a_file_that_is_reached_through_pwd_counts(site):
+    for content in ("1", "2"):
+        site.write("data", content)
+        assert site("run", "--cache", "--shell", "cat $PWD/data").stdout == content.encode()
+
+
+def test_a_check_that_is_reached_through_its_origin_counts(site):
+    for code in (0, 1):
+        site.write("check.sh", f"exit {code}")
+        check = "bash $JOBYARD_ORIGIN/check.sh"
+        site("run", "--cache", "--out", "k", "--check", check, "--shell", "echo 1 > k", expect=code)
+
+
+def test_what_an_earlier_step_writes_in_a_folder_that_is_only_mentioned_counts(site):
+    site.write(
+        "job.yaml",
+        """
+        defaults: {cache: true}
+        steps:
+          copy: {array: 1-2, in: source, out: "qc/{task}", shell: "cp source qc/{task}"}
+          report: {after: copy, out: report, shell: "grep -rh . qc > report"}
+        """,
+    )
+    for content in ("old\n", "new\n"):
+        site.write("source", content)
+        site("run", "-f", "job.yaml")
+        assert site.read("report") == 2 * content

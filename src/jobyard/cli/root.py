@@ -58,5 +58,7 @@ def invoke() -> int:
         return exits.REFUSED
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "jobyard"
-        streams.say(*error.format_message().split("\n"), f"For usage and examples: {command} --help")
+        streams.say(
+            *error.format_message().replace("\n\t", " ").split("\n"), f"For usage and examples: {command} --help"
+        )
         return exits.REFUSED

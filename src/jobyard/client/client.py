@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Self, Unpack
+from typing import Self, Unpack, cast
 
 from jobyard.client import daemon
 from jobyard.client.job import Job
@@ -45,7 +45,7 @@ class Client:
 
     def prepare(self, command: Command | None = None, **options: Unpack[Options]) -> Prepared:
         """Read and check a job, to look at it or to submit it later."""
-        return Prepared(self._link, build(command, options, self._tasks_of))
+        return Prepared(self._link, build(command, _with_addresses(options), self._tasks_of))
 
     def job(self, address: int | str) -> Job:
         """The job `7` or `"last"`, or the task `"7.S031"`."""
@@ -134,3 +134,14 @@ class Client:
         if not owner.process.alive():
             raise owned_elsewhere(self._home, owner)
         return owner
+
+
+def _with_addresses(options: Options) -> Options:
+    """A `Job` may stand for its address."""
+
+    def address(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return [address(each) for each in value]
+        return value.address if isinstance(value, Job) else value
+
+    return cast(Options, {key: address(value) if key.startswith("after") else value for key, value in options.items()})

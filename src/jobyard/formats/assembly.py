@@ -15,9 +15,10 @@ from jobyard.formats.layers import MODIFIERS, overlay, shared_with
 from jobyard.formats.limits import MAX_NAME_BYTES
 from jobyard.formats.options import Options
 from jobyard.formats.pipeline import Draft, Plan
+from jobyard.formats.placeholders import names_in_braces
 from jobyard.formats.policy import read_policy
 from jobyard.formats.source import Source
-from jobyard.formats.spelling import closest
+from jobyard.formats.spelling import closest, fold
 from jobyard.formats.step import SOURCES, WAITS, Site, Step, WaitKind, build_step, read_command
 from jobyard.model.errors import Refused
 from jobyard.model.items import Single
@@ -62,6 +63,8 @@ class Assembly:
             with _blaming(draft):
                 words = read_command(draft.command, is_on(given, "shell"), draft.command_origin or draft.origin)
                 step = build_step(draft, words, given, site, _inherited(waits, steps))
+            if isinstance(step.source.items, Single) and not draft.literal:
+                _refuse_columns_of_others(words, waits, steps)
             steps.append(replace(step, spec=replace(step.spec, after=(*dict.fromkeys(waits), *step.spec.after))))
         return steps
 
@@ -153,6 +156,18 @@ def _overrides_for(step: Given, overrides: Given, is_root: bool, has_arrays: boo
 def _inherited(waits: list[After], steps: list[Step]) -> Source | None:
     sources = [steps[wait.step].source for wait in waits if wait.kind == "each" and wait.step is not None]
     return next((source for source in sources if not isinstance(source.items, Single)), None)
+
+
+def _refuse_columns_of_others(words: list[Option], waits: list[After], steps: list[Step]) -> None:
+    """In a step that is no array, `{sample}` would stay as it is."""
+    for other in (steps[wait.step] for wait in waits if wait.step is not None):
+        columns = {fold(name) for name in other.source.columns}
+        for word in words if columns else ():
+            if name := next((name for name in names_in_braces(word.raw()) if fold(name) in columns), None):
+                raise word.refused(
+                    f"{{{name}}} is a column of {other.spec.name}, but this step is no array",
+                    f"For a task per row, write `after-each: {other.spec.name}`.",
+                )
 
 
 @contextmanager

@@ -34,10 +34,11 @@ def find_mentions(program: Program) -> tuple[Template, ...]:
 
 class _Finder:
     def __init__(self, program: Program) -> None:
+        origin = os.path.dirname(program.staging) or b"."  # the job's directory
         self.words: list[str] = []
         self.excluded: set[str] = set()
-        home = {b"HOME": (os.path.expanduser(b"~"),)}
-        self._variables = {_text((name,)): _text(value) for name, value in (home | dict(program.variables)).items()}
+        known = {b"HOME": (os.path.expanduser(b"~"),), b"PWD": (b".",), b"JOBYARD_ORIGIN": (origin,)}
+        self._variables = {_text((name,)): _text(value) for name, value in (known | dict(program.variables)).items()}
 
     def read_command(self, words: list[Word]) -> None:
         scripts = [script for _, script in scripts_of(words)]

@@ -6,7 +6,9 @@ Every value may be the string that would be typed. None is the same as leaving t
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from os import PathLike
-from typing import TypedDict
+from typing import Protocol, TypedDict
+
+from jobyard.model.codec import Text
 
 Word = str | bytes | PathLike[str] | PathLike[bytes]
 Item = Word | int | float
@@ -14,7 +16,15 @@ Command = Sequence[Word] | str
 Size = str | int  # a number is bytes
 Duration = str | float | timedelta  # a number is seconds
 Endings = str | int | Iterable[str | int]
-Addresses = str | int | Iterable[str | int]  # 7, "7.align", "last"
+
+
+class _Addressed(Protocol):
+    """A `Job`."""
+
+    address: Text
+
+
+Addresses = str | int | _Addressed | Iterable[str | int | _Addressed]  # 7, "7.align", "last"
 Paths = Word | Iterable[Word]
 
 

@@ -14,7 +14,7 @@ from jobyard.formats.program import is_constant
 from jobyard.formats.step import Step
 from jobyard.formats.writers import Column, Writer, Writers
 from jobyard.model.items import TASK
-from jobyard.model.spec import After
+from jobyard.model.spec import After, Program
 from jobyard.model.templates import Template
 
 
@@ -23,7 +23,10 @@ def link_by_files(steps: Sequence[Step], directory: bytes) -> list[Step]:
     readers = _Readers(steps, directory)
     readers.check_inputs()
     readers.follow_mentions()
-    return [replace(step, spec=replace(step.spec, after=readers.waits(index))) for index, step in enumerate(steps)]
+    return [
+        replace(step, spec=replace(step.spec, after=readers.waits(index), program=readers.program(index)))
+        for index, step in enumerate(steps)
+    ]
 
 
 class _Readers:
@@ -38,6 +41,7 @@ class _Readers:
         self._ancestry = Ancestry([step.spec.after for step in steps])
         # For each step, those whose temps it reads, and whether each task reads only its namesake's.
         self._consumed: list[dict[int, bool]] = [{} for _ in steps]
+        self._implied: list[dict[Template, None]] = [{} for _ in steps]  # outputs in the folders that it mentions
 
     def check_inputs(self) -> None:
         inside = self._writers.inside({path for column in self._inputs for path in column.paths})
@@ -59,7 +63,7 @@ class _Readers:
         mentioned = [
             (index, word, self._mentioned_paths(index, word))
             for index in range(len(self._steps))
-            if self._ancestry.follows_any(index, with_temps)
+            if self._ancestry.follows_any(index, with_temps) or self._is_cached_follower(index)
             for word in self._undeclared_words(index)
         ]
         if not mentioned:
@@ -76,6 +80,13 @@ class _Readers:
             for position, writer in found:
                 if writer[0].file.declared.temp and self._ancestry.follows(index, writer[0].step):
                     self._consume(index, writer[0].step, self._is_namesake(index, position, writer))
+            for column, _ in inside.get(paths[0], ()) if paths else ():
+                if self._is_cached_follower(index) and self._ancestry.follows(index, column.step):
+                    self._imply(index, column)
+
+    def program(self, index: int) -> Program:
+        program, implied = self._steps[index].spec.program, self._implied[index]
+        return replace(program, mentions=(*program.mentions, *implied)) if implied else program
 
     def waits(self, index: int) -> tuple[After, ...]:
         consumed = self._consumed[index]
@@ -90,6 +101,19 @@ class _Readers:
             elif other not in whole:
                 waits.append(After("success", other, reads=True))
         return tuple(waits)
+
+    def _is_cached_follower(self, index: int) -> bool:
+        return self._steps[index].spec.program.cache and bool(self._steps[index].spec.after)
+
+    def _imply(self, index: int, column: Column) -> None:
+        """A folder's content is in no cache key, but what an earlier step writes there must be: `multiqc results/`."""
+        step, path = self._steps[index], column.file.declared.path
+        if step.spec.program.cwd != column.spec.program.cwd or column.file.declared.temp:
+            return
+        if step.source is self._steps[column.step].source:
+            self._implied[index][path] = None
+        elif step.source.items.count == 1:
+            self._implied[index][tuple(piece if isinstance(piece, bytes) else b"*" for piece in path)] = None
 
     def _tasks(self, index: int) -> Paths:
         source = self._steps[index].source

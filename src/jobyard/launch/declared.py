@@ -101,7 +101,8 @@ class Files:
         found = {file.path for file in self.read if file.role == "input"}
         for place in self._inputs.values():
             if place.path not in found:
-                raise Trouble("start", f"no such input: {legible(place.path)}")
+                hint = " (a declared path is no pattern: give its folder)" * bool(_WILDCARD.search(place.path))
+                raise Trouble("start", f"no such input: {legible(place.path)}{hint}")
         crossed, site = 0, self._site
         for index, listing in self._listings.items():
             _make_parent(name := self._inputs[index].name)
@@ -111,7 +112,7 @@ class Files:
         for index, place in self._outputs.items():
             if tree := checksums.walk(place.here):
                 time.sleep(max(0, checksums.unsettled_for(tree)))
-                self._stamps[index] = checksums.stamp(tree)
+                self._stamps[index] = _mark(place, tree)
             else:
                 _make_parent(place.here)
         return crossed
@@ -122,7 +123,7 @@ class Files:
         for index, place in self._outputs.items():
             tree = self._await_output(place)
             # A sandbox is new, so what was sent there may rightly be sent back as it is.
-            if not tree or (self._stamps.get(index) == checksums.stamp(tree) and not place.staged):
+            if not tree or (index in self._stamps and self._stamps[index] == _mark(place, tree) and not place.staged):
                 how = "left untouched" if tree else "not made"
                 raise Trouble("output", f"output {legible(place.path)} was {how}", exit_code=None)
             listings[index] = self._site.sums.listing("output", place.path, place.here, tree, self._keep_up)
@@ -180,6 +181,11 @@ class Files:
         self._keep_up()
         if stop := self._site.supervisor.stop:
             raise Trouble(stop, "", exit_code=None)
+
+
+def _mark(place: Place, tree: checksums.Tree) -> bytes:
+    """Changes when an output is written, or is a link that is made anew."""
+    return checksums.stamp([*tree, (b"", os.lstat(place.here))])
 
 
 def _make_parent(path: bytes) -> None:

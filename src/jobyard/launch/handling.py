@@ -83,7 +83,9 @@ class Handler:
             phase.bytes = files.prepare()
         attempt.watch_anew(runner.terms.limits)
         runner.execute(attempt, runner.variables.of_task(record.position, attempt.values, directory, extra))
-        if record.exit_code == 0 and not attempt.watch.trouble:
+        if (trouble := attempt.watch.trouble) and trouble.exit_code == NOT_FOUND and self._program.staging:
+            trouble.error += " (a sandbox holds only what --in names)"
+        if record.exit_code == 0 and not trouble:
             with attempt.own_phase("stage-out") as phase, _on_error("output"):
                 outputs, phase.bytes = files.collect()
                 if self._program.cache:

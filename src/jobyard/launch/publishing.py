@@ -62,6 +62,9 @@ class Candidate:
         staged, claimed = in_candidate(place, self._scope.candidate), self._produced.get(place.path)
         final = local_path(self._scope.folder, place.path)
         if claimed and self._sealed:
+            if final and os.path.isfile(staged) and os.path.isdir(final) and os.listdir(final):
+                error = f"output {legible(place.path)} came back as a file, and would replace a folder that is in use"
+                raise Trouble("output", error, exit_code=None)
             if final and move_whole(staged, final.rstrip(b"/")):
                 return replace(claimed, stamp=checksums.trusted_stamp(checksums.walk(final)))
             if not final and os.path.exists(staged):

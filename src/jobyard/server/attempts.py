@@ -18,7 +18,7 @@ from jobyard.store.archive import StoredAttempt
 from jobyard.store.store import Store
 from jobyard.wire.requests import AttemptPage, Cursor
 
-CLOCK_SLACK = 1
+CLOCK_SLACK = 0.02
 PAGE_ATTEMPTS = 500
 PAGE_BYTES = 2 << 20
 

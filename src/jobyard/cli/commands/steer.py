@@ -36,14 +36,22 @@ def _steer(addresses: tuple[str, ...], act: Callable[[Job], int], done: str, not
 def retry(addresses: tuple[str, ...], **typed: Any) -> None:
     """Run failed and cancelled tasks again, with fresh budgets.
 
-    Options change the needs and limits of the whole job.
+    Options change needs and limits. Commands stay as they were submitted: after editing a job file, run it again.
 
     Examples:
       jobyard retry 7
       jobyard retry 7.S031 7.S044
       jobyard retry last --mem 32G --time 4h
     """
-    _steer(addresses, lambda job: job.retry(**options.given(typed)), "{} will run again", "nothing to retry")
+    _steer(addresses, lambda job: _retry(job, options.given(typed)), "{} will run again", "nothing to retry")
+
+
+def _retry(job: Job, changes: dict[str, Any]) -> int:
+    count = job.retry(**changes)
+    if not count and job.status().counts["skipped"]:
+        why = phrases.command_line("why", job.address)
+        streams.say(f"Skipped tasks are revived by a retry of what they waited for. See: {why}")
+    return count
 
 
 @click.command(cls=Command)
