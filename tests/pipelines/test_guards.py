@@ -1,6 +1,7 @@
 """Slips that would cost files, or fail for no visible reason."""
 
 import jobyard
+from tests.support.yard import eventually
 
 
 def test_a_file_is_not_published_over_a_folder_that_is_in_use(site):
@@ -35,3 +36,42 @@ def test_a_job_stands_for_its_address(site):
     with jobyard.Client(site.home) as client:
         assert client.submit(["true"], after=client.submit(["false"])).wait() is False
         assert client.job("last").status().state == "skipped"
+
+
+def test_a_check_sees_an_input_folder_that_also_holds_an_output(site):
+    site.write("data/a", "same")
+    site.run("--in data --out data/b --check 'cmp data/a data/b'", "cp", "data/a", "data/b")
+    assert site.read("data/b") == "same"
+
+
+def test_the_stream_file_of_a_rejected_or_failed_attempt_is_kept_once(site):
+    site("run", "--stdout", "result", "--check", "false", "--", "echo", "precious", expect=1)
+    assert site("logs", "last").stdout == b"precious\n"
+    failed = site("run", "--sandbox", "--stdout", "log", "--stderr", "log", "--shell", "echo once; false", expect=1)
+    assert (failed.stdout + failed.stderr).count(b"once") == 1
+
+
+def test_a_url_that_is_no_text_fails_its_task_and_not_the_courier(site):
+    assert b"cannot stage" in site("run", "--in", b"no\xff://x/y", "--", "true", expect=126).stderr
+
+
+def test_a_hit_prints_every_leg_of_a_checkpointed_task(site):
+    line = 'echo leg; [ "$JOBYARD_RESTARTED" ] || { touch "$JOBYARD_CHECKPOINT_DIR/x"; sleep 300; }'
+    for _ in range(2):
+        assert site("run", "--cache", "--checkpoint-at", "0.7s", "--shell", line).stdout == b"leg\nleg\n"
+    assert site.causes("last") == ["cached"]
+
+
+def test_a_hit_does_not_bring_back_a_success_that_was_forgotten_meanwhile(site):
+    options = ("--cache", "--setup", "touch began; until [ -e go ]; do sleep 0.02; done", "--", "echo", "hi")
+    site.write("go", "")
+    first = site.submit(*options)
+    site("wait", first)
+    for name in ("go", "began"):
+        (site.folder / name).unlink()
+    second = site.submit(*options)
+    eventually((site.folder / "began").exists)
+    site("forget", first)
+    site.write("go", "")
+    site("wait", second)
+    assert site("run", *options).stdout == b"hi\n"

@@ -77,8 +77,9 @@ def test_nothing_is_left_behind(site, ending):
 def test_an_output_replaces_whatever_had_its_name(site, elsewhere, request):
     if elsewhere:
         (site.folder / "results").symlink_to(request.getfixturevalue("other_disk"))
-    for name in ("folder/old", "was a folder/old", "was a file", "file"):
+    for name in ("folder/old", "was a file", "file"):
         site.write(f"results/{name}", "old")
+    (site.folder / "results/was a folder").mkdir()
     options = (
         "--sandbox --out results/folder --out 'results/was a folder' --out 'results/was a file' --out results/file"
     )

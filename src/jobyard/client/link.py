@@ -17,6 +17,7 @@ from jobyard.wire.greeting import PROTOCOL, Greeted, Greeting, Refusal, connect_
 from jobyard.wire.requests import Answer, Request
 
 T = TypeVar("T")
+TASKS_DEFER_SECONDS = 3
 
 
 def new_id() -> str:
@@ -103,12 +104,14 @@ class Link:
         try:
             return self._idle.pop()
         except IndexError:
-            deadline = time.monotonic() + daemon.PATIENCE
+            deadline, deferring = time.monotonic() + daemon.PATIENCE, time.monotonic() + TASKS_DEFER_SECONDS
         while time.monotonic() < deadline:
             owner = read_owner(self.home)
             if owner is None and not start:
                 raise Stopped
-            if owner is None or owner.process.gone():
+            if owner and owner.process.gone() and "JOBYARD_WORKER" in os.environ and time.monotonic() < deferring:
+                time.sleep(daemon.POLL)  # a server that a task starts ends with that task, so let others go first
+            elif owner is None or owner.process.gone():
                 daemon.start(self.home)
             elif not owner.process.alive():
                 raise owned_elsewhere(self.home, owner)

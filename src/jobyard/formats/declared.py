@@ -59,6 +59,12 @@ class Declarations:
         streams = list(self._streams(program))
         declared = self.files + [stream for stream in streams if self._counts(stream)]
         self.files += streams
+        for stream in (stream for stream in streams if stream.written and stream.declared.name):
+            if "checkpoint_at" in self._given:
+                raise stream.option.refused(
+                    "in a sandbox it would hold only what follows the last checkpoint",
+                    "Leave it out, and read the whole with `jobyard logs`; or give an absolute path.",
+                )
         names = {file.declared.path: file.declared.name for file in declared if file.is_url and file.declared.name}
         program = replace(
             program,

@@ -38,12 +38,13 @@ class Attempt:
 
     def run(self, name: PhaseName, argv: list[bytes], block: Block) -> Phase | None:
         """None if it never started; the watch then has the trouble."""
-        watch, started = self.watch, time()
+        watch, streams, started = self.watch, self.streams, time()
         if not watch.await_lease():
             return None
         try:
-            self.streams.open_pipes()
-            pid, path = self._starter.start(argv, block.search, block.envp, self.streams.stdio)
+            streams.open_pipes()
+            stdio = streams.stdio if streams.stdin is None or name != "command" else (streams.stdin, *streams.stdio[1:])
+            pid, path = self._starter.start(argv, block.search, block.envp, stdio)
         except Trouble as trouble:
             watch.trouble = trouble
             return None

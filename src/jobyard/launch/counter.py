@@ -32,8 +32,6 @@ def serve(errand: Errand, sums: Checksums) -> Reply:
     except OSError as error:
         where = f"{legible(os.fsencode(error.filename))}: " if error.filename else ""
         return ask.refused(f"{where}{error.strerror}")
-    except (OverflowError, ValueError, RecursionError) as error:  # an absurd offset, or folders nested without end
-        return ask.refused(f"a file: {error}")
     return ask.answered(answer)
 
 

@@ -15,9 +15,9 @@ from jobyard.launch.runner import Deferred, Runner
 from jobyard.launch.troubles import CANNOT_START, NOT_FOUND, Trouble, legible
 from jobyard.model import errands
 from jobyard.model.files import BLOCK_BYTES, places
-from jobyard.model.records import Cause
+from jobyard.model.records import Cause, Stream
 from jobyard.model.spec import STORAGE, bash
-from jobyard.model.templates import fill
+from jobyard.model.templates import Template, fill
 
 CHECK_SERIALS = 1 << 40  # a check's output follows the attempt's own
 _checksums: dict[bytes, Checksums] = {}  # they outlast allocations
@@ -62,7 +62,13 @@ class Handler:
         attempt.streams.serial = CHECK_SERIALS
         with _on_error("output"):
             if self._program.check and candidate.needs_check():
-                self._check(attempt, candidate.folder_for_check(), scope.folder)
+                folder = candidate.folder_for_check()
+                try:
+                    self._check(attempt, folder, scope.folder)
+                except Trouble as trouble:
+                    if trouble.cause == "check":
+                        self._rescue_streams(attempt)
+                    raise
                 candidate.require_unchanged()
             with attempt.own_phase("publish") as phase:
                 record.files = tuple(candidate.publish())
@@ -127,11 +133,12 @@ class Handler:
 
     def _rescue_streams(self, attempt: Attempt) -> None:
         """Stream files come back only with a success. A failure's are wanted most, so they are kept as output."""
-        for stream, template in (("stdout", self._program.stdout), ("stderr", self._program.stderr)):
-            if template and not os.path.isabs(path := fill(template, attempt.values)):
+        named: dict[Stream, Template | None] = {"stderr": self._program.stderr, "stdout": self._program.stdout}
+        for path, stream in {fill(path, attempt.values): stream for stream, path in named.items() if path}.items():
+            if not os.path.isabs(path):
                 with suppress(OSError), open(path, "rb") as file:
                     while data := file.read(BLOCK_BYTES):
-                        attempt.streams.add("stdout" if stream == "stdout" else "stderr", data)
+                        attempt.streams.add(stream, data)
 
     def _meets(self, requirement: str) -> bool:
         from jobyard.model import where  # slow to import

@@ -35,10 +35,20 @@ class Candidate:
         os.makedirs(folder := os.path.join(self._scope.candidate, FILES), exist_ok=True)
         for place in (place for place in self._scope.inputs if place.staged):
             link = in_candidate(place, self._scope.candidate)
-            if not os.path.lexists(link) and os.path.realpath(link).startswith(os.path.realpath(folder) + b"/"):
-                os.makedirs(os.path.dirname(link), exist_ok=True)
-                os.symlink(source(place, self._scope), link)
+            if os.path.realpath(link).startswith(os.path.realpath(folder) + b"/") or link.endswith(b"/."):
+                self._link(source(place, self._scope), os.path.normpath(link))
         return folder
+
+    def _link(self, original: bytes, link: bytes) -> None:
+        """Entry by entry, where the input is a folder that also holds outputs."""
+        if not os.path.lexists(link):
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(original, link)
+            return
+        is_output = any(link == in_candidate(place, self._scope.candidate) for place in self._outputs)
+        if os.path.isdir(link) and os.path.isdir(original) and not (is_output or os.path.islink(link)):
+            for name in os.listdir(original):
+                self._link(os.path.join(original, name), os.path.join(link, name))
 
     def require_unchanged(self) -> None:
         """What is published must be what the record says. That it is not would be the check's fault, not the host's."""

@@ -10,7 +10,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from jobyard.launch import checksums, counter, libc, scratch
+from jobyard.launch import checksums, counter, libc, scratch, tree
 from jobyard.launch.assignment import Assignment, Terms, own_variables
 from jobyard.launch.checksums import Checksums
 from jobyard.launch.runner import Runner
@@ -96,7 +96,7 @@ def run(replay: Replay, debug: bool = False, force: bool = False) -> int:
 
 
 def _attempt(assignment: Assignment, terms: Terms, values: Row, scope: Scope) -> Record:
-    libc.adopt_orphans()
+    tree.become_root()
     folder = tempfile.mkdtemp(b"", b"jobyard-", b"/tmp")
     # Ctrl-C reaches the task directly, as it would from a shell.
     terminal = _Terminal((signal.SIGTERM, signal.SIGHUP), scope)

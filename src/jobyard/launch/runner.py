@@ -96,6 +96,8 @@ class Runner:
         if program.post:
             phases.append(("post", bash(program.post)))
         for name, argv in phases:
+            if name == "post":  # it may read the stream files
+                watch.catch_up()
             phase = attempt.run(name, argv, block)
             if phase:
                 record.exit_code, record.signal = phase.exit_code, phase.signal

@@ -31,6 +31,7 @@ class Streams:
         "_supervisor",
         "last_read",
         "serial",
+        "stdin",
         "stdio",
         "tail",
         "waiting",
@@ -48,6 +49,7 @@ class Streams:
         self._held: list[int] = []
         self._pipes: dict[int, Stream] = {}
         self.waiting: dict[Stream, bytearray] = {}
+        self.stdin: int | None = None  # for the command alone, or a hook could use it up
         self.last_read = b""
         self.tail = b""  # of stderr
         self.stdio = (0 if attached else _null(), 1, 2)
@@ -60,9 +62,12 @@ class Streams:
         self.stdio = (self.stdio[0], out, err)
 
     def read_from(self, path: bytes) -> None:
-        self.stdio = (self._open(path, os.O_RDONLY, "read"), *self.stdio[1:])
-        if stat.S_ISDIR(os.fstat(self.stdio[0]).st_mode):
-            raise cannot("read", path, IsADirectoryError(0, "Is a directory"))
+        self.stdin = self._open(path, os.O_RDONLY, "read")
+        mode = os.fstat(self.stdin).st_mode
+        if stat.S_ISDIR(mode) or stat.S_ISFIFO(mode):  # until its writer comes, a named pipe reads as empty
+            raise cannot(
+                "read", path, OSError(0, "Is a directory" if stat.S_ISDIR(mode) else "it is a pipe, so give a file")
+            )
 
     def write_to(self, stream: Stream, path: bytes, resuming: bool) -> None:
         if path in _OWN_STREAMS:

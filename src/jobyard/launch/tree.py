@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from jobyard.launch import libc
 from jobyard.model.process import stat_fields
 
 Finder = Callable[[], Iterable[int]]
@@ -28,6 +29,20 @@ def with_descendants(roots: Iterable[int]) -> list[int]:
     for pid in found:
         found += children(pid)
     return found
+
+
+def become_root() -> None:
+    """From here on, this process's tree is what it starts, all of it and nothing else.
+
+    Children that it has inherited through `exec`, such as a `> >(tee log)`, are left to a parent that only waits.
+    """
+    if children(os.getpid()) and (child := os.fork()):
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the child by itself
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda received, _: send([child], received))
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        os._exit(code if code >= 0 else 128 - code)
+    libc.adopt_orphans()
 
 
 def own_descendants() -> list[int]:

@@ -3,11 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
 from jobyard.launch import checksums, scratch
+from jobyard.launch.troubles import legible
 
 
 def download(url: bytes, staging: bytes) -> bytes:
@@ -17,12 +18,14 @@ def download(url: bytes, staging: bytes) -> bytes:
         return path
     os.makedirs(staging, 0o700, exist_ok=True)
     with checksums.turn_at(path + b".turn", lambda: None), _reaching(url) as (system, remote):
-        if not os.path.exists(path) and system.exists(remote):
-            scratch.remove(draft := path + b".part")
-            if url.endswith(b"/"):
-                _get_folder(system, remote, os.path.normpath(os.fsdecode(draft)))
-            else:
+        scratch.remove(draft := path + b".part")
+        with suppress(FileNotFoundError):
+            if os.path.exists(path):
+                return path
+            if not url.endswith(b"/"):
                 system.get_file(remote, os.fsdecode(draft))
+            elif system.exists(remote):
+                _get_folder(system, remote, os.path.normpath(os.fsdecode(draft)))
             os.rename(draft, path)
     return path
 
@@ -58,6 +61,13 @@ def _reaching(url: bytes) -> Iterator[tuple[Any, str]]:
     try:
         import fsspec
 
-        yield fsspec.url_to_fs(os.fsdecode(url))
+        yield fsspec.url_to_fs(os.fsdecode(url), **(_without_deadline() if url.startswith(b"http") else {}))
     except Exception as error:  # each protocol's library has exceptions of its own
-        raise OSError(0, str(error) or type(error).__name__, url) from error
+        raise OSError(0, legible(os.fsencode(str(error))) or type(error).__name__, url) from error
+
+
+def _without_deadline() -> dict[str, Any]:
+    """By default a transfer may take five minutes in all. Only silence should end it."""
+    from aiohttp import ClientTimeout
+
+    return {"client_kwargs": {"timeout": ClientTimeout(total=None, sock_connect=30, sock_read=300)}}

@@ -108,11 +108,15 @@ class Watch:
             while not self._empty:
                 self._step()
         self._kill_at = math.inf
+        self.catch_up()
+        return leftovers
+
+    def catch_up(self) -> None:
+        """Take in all that has been written so far."""
         try:
             self._streams.drain_all(self.as_stderr)
         except Trouble as trouble:
             self.trouble = self.trouble or trouble
-        return leftovers
 
     def _step(self, at_most: float = math.inf) -> None:
         events = self._events

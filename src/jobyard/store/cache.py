@@ -57,26 +57,24 @@ class Cache:
 
     def remember(self, step: int, number: int, records: list[Record]) -> None:
         """These are successes, or hits, which take over from them."""
-        entries, temps = [], []
+        successes, hits, temps = [], [], []
         for record in records:
             recipe = self.recipe(step, record.position)
             del self._recipes[step, record.position]
             origin = (step, record.position, number)
-            entries.append(
-                (
-                    recipe.identity,
-                    None if record.hit else _first_output(recipe),
-                    *origin,
-                    recipe.aspects,
-                    encode(record.files),
+            if record.hit:
+                hits.append((*origin, encode(record.files), recipe.identity))
+            else:
+                successes.append(
+                    (recipe.identity, _first_output(recipe), *origin, recipe.aspects, encode(record.files))
                 )
-            )
             temps += [
                 (recipe.temps[file.path], file.sha256, step)
                 for file in record.files
                 if file.role == "output" and file.path in recipe.temps
             ]
-        self._database.run_many("save_precedent", entries)
+        self._database.run_many("save_precedent", successes)
+        self._database.run_many("renew_precedent", hits)
         self._database.run_many("save_temp", temps)
 
     def _why_none(self, recipe: Recipe) -> str:

@@ -103,11 +103,11 @@ class Ledger:
 
     def _copy_output(self, origin: Origin, attempt: Origin) -> None:
         """A hit prints what its precedent printed, and goes on doing so when that is forgotten."""
-        (step, position, number), (own_step, own_position, own_number) = origin, attempt
+        (step, position, _), (own_step, own_position, own_number) = origin, attempt
         job, serials = self._reader.spec(step).job, count(_COPIED)
-        mark, full = (position, number, -1), True
+        mark, full = (position, 0, -1), True
         while full:
-            page = self._archive.chunks_in_order(job, step, mark, position + 1, ("stdout", "stderr"), number)
+            page = self._archive.chunks_in_order(job, step, mark, position + 1, ("stdout", "stderr"), only=None)
             chunks = [Chunk(own_position, next(serials), each.stream, each.data) for each in page.chunks]
             self.keep(own_step, own_number, chunks)
             mark, full = page.mark, page.full

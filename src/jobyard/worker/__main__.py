@@ -10,7 +10,7 @@ from typing import cast
 import msgspec
 
 from jobyard.home.paths import Home
-from jobyard.launch import libc, scratch, tree
+from jobyard.launch import scratch, tree
 from jobyard.model.errors import JobyardError
 from jobyard.model.orders import WorkerKind
 from jobyard.model.settings import WorkerSettings
@@ -23,7 +23,6 @@ async def serve(settings_json: str, kind: str = "joined", home: str | None = Non
     settings.check()
     service = Service(Home(home), settings, cast(WorkerKind, kind))
     os.chdir("/")
-    libc.adopt_orphans()
     # After an error that nobody expected, the agent cannot be trusted. The server will run its tasks again.
     asyncio.get_running_loop().set_exception_handler(lambda _, context: service.leave(context.get("exception")))
     try:
@@ -35,6 +34,7 @@ async def serve(settings_json: str, kind: str = "joined", home: str | None = Non
 
 
 if __name__ == "__main__":
+    tree.become_root()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s worker: %(message)s", datefmt="%F %T")
     try:
         asyncio.run(serve(*sys.argv[1:]))

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jobyard.launch import counter
 from jobyard.launch.checksums import Checksums
-from jobyard.model.errands import Errand, Read, Reply, Write
+from jobyard.model.errands import Errand, Read, Write
+from jobyard.wire.frames import frame
 
 
 class Courier:
@@ -17,7 +18,14 @@ class Courier:
         self._movers = ThreadPoolExecutor(4)
         self._readers = ThreadPoolExecutor(8)
 
-    def run(self, errand: Errand, answer: Callable[[Reply], None]) -> None:
+    def run(self, errand: Errand, write: Callable[[bytes], None]) -> None:
         threads = self._movers if isinstance(errand.ask.request, Read | Write) else self._readers
-        served = asyncio.get_running_loop().run_in_executor(threads, counter.serve, errand, self._sums)
-        served.add_done_callback(lambda done: answer(done.result()))
+        served = asyncio.get_running_loop().run_in_executor(threads, self._serve, errand)
+        served.add_done_callback(lambda done: write(done.result()))
+
+    def _serve(self, errand: Errand) -> bytes:
+        """Whatever goes wrong must fail this attempt alone: were the courier to die, the next would get the errand."""
+        try:
+            return frame(counter.serve(errand, self._sums))
+        except Exception as error:
+            return frame(errand.ask.refused(f"its files: {error!a}"))

@@ -297,7 +297,7 @@ def _close_strays() -> None:
 
 if __name__ == "__main__":
     _close_strays()
-    libc.adopt_orphans()
+    tree.become_root()
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # it is for the worker to end tasks, in good order
         signal.signal(ignored, signal.SIG_IGN)
     gc.freeze()

@@ -188,7 +188,7 @@ class Service:
             return
         if isinstance(order, Errand):
             if self._courier and self._channel:
-                self._courier.run(order, self._channel.send)
+                self._courier.run(order, self._channel.write)
             return
         welcomed = self._agent.welcomed
         self._agent.on_order(order)

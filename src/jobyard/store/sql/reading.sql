@@ -64,8 +64,7 @@ SELECT min(path) IS NOT NULL FROM temps;
 
 -- name: origin
 SELECT step_id, position, number FROM precedents AS p JOIN steps ON id = step_id
-WHERE identity = ? AND EXISTS (
-    SELECT 1 FROM chunks AS c WHERE (c.step_id, c.position, c.number) = (p.step_id, p.position, p.number));
+WHERE identity = ? AND EXISTS (SELECT 1 FROM chunks AS c WHERE (c.step_id, c.position) = (p.step_id, p.position));
 
 -- name: aspects_by_output
 SELECT aspects FROM precedents WHERE first_output = ? ORDER BY step_id DESC LIMIT 1;

@@ -20,9 +20,12 @@ INSERT OR REPLACE INTO copies VALUES (?, ?);
 DELETE FROM copies WHERE batch = ?;
 
 -- name: save_precedent
--- In place, so that a hit leaves the indexes by identity and by output alone: their pages are scattered.
-INSERT INTO precedents VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (identity) DO UPDATE
-SET step_id = excluded.step_id, position = excluded.position, number = excluded.number, files = excluded.files;
+INSERT OR REPLACE INTO precedents VALUES (?, ?, ?, ?, ?, ?, ?);
+
+-- name: renew_precedent
+-- One that was forgotten meanwhile stays so, since its output went with it.
+UPDATE precedents SET step_id = ?, position = ?, number = ?, files = ?
+WHERE identity = ? AND EXISTS (SELECT 1 FROM steps WHERE id = step_id);
 
 -- name: save_temp
 INSERT OR REPLACE INTO temps VALUES (?, ?, ?);
