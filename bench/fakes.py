@@ -55,5 +55,5 @@ def _record(position: int, ending: Ending) -> Record:
         phases=(Phase("command", 100_000 + position, now, ending.seconds, ending.exit_code, None, False, _RUSAGE),),
     )
     if ending.exit_code:
-        summarise(record, ending.stderr.encode(), [])
+        summarise(record, ending.stderr.encode(), b"", [])
     return record
