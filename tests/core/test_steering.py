@@ -39,6 +39,15 @@ def test_max_failures_cancels_the_rest_and_counts_anew_after_a_retry(yard):
         job.steer("retry")
 
 
+@pytest.mark.parametrize("sound", range(6))
+def test_no_batch_is_on_its_way_when_max_failures_is_reached(yard, sound):
+    yard.network.latency = 0.05
+    yard.add_worker("c1")
+    job = yard.submit(1000, seconds=0.0001, ends=lambda execution: int(execution.position >= sound), max_failures=3)
+    yard.run_until_idle()
+    assert job.counts["failed"] == 3
+
+
 def test_max_failures_applies_as_soon_as_it_is_altered_to_what_has_been_reached(yard):
     yard.add_worker("c1")
     job = yard.submit(10, seconds=10, ends=lambda execution: int(execution.position == 0))

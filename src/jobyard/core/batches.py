@@ -27,6 +27,8 @@ def wants_more(yard: Yard, slot: Slot, standing: Standing) -> bool:
     step, (running, *queued) = slot.step, slot.batches.values()
     if queued or slot.stalled or _goes_singly(slot, standing.history) or _goes_singly(slot, running.history):
         return False
+    if step.policy.max_failures is not None:  # the batch could cross the report of the last failure allowed
+        return False
     return step.stored.counts["waiting"] > len(step.slots) and not probations(step, slot.worker.host)
 
 
