@@ -25,6 +25,11 @@ def test_the_promises_hold(seed):
     assert chaos.run(seed).world.witness.standings
 
 
+@pytest.mark.parametrize("seed", [6669, 8559])
+def test_a_consumer_waits_for_the_temps_that_its_sibling_has_rebuilt(seed):
+    assert chaos.run(seed).world.witness.standings
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_promises_hold_when_reports_wait_on_disk_and_travel_one_by_one(seed, monkeypatch):
     monkeypatch.setattr(outbox, "MEMORY_BYTES", 0)

@@ -36,7 +36,7 @@ class Witness:
         self._active = {}
         self._invitations = Counter()  # the times that a user has asked for a task to run again
         self._heard = {}  # when the server last heard from each worker
-        self._leases = {}
+        self._leases, self._committed_leases = {}, {}
         self._server_started = 0
 
     # What happens on the hosts.
@@ -122,6 +122,7 @@ class Witness:
 
     def server_started(self):
         self._server_started = self._clock.now
+        self._leases = dict(self._committed_leases)  # no worker was told of the others
 
     def handled(self, event, outcome):
         if isinstance(event, Heard | Arrived):
@@ -147,6 +148,8 @@ class Witness:
                         self._policies[step].append(step_spec.policy)
                 case stored.Step() if change.policy != self._policies[change.id][-1]:
                     self._policies[change.id].append(change.policy)
+                case stored.Worker():
+                    self._committed_leases[change.id] = change.lease
                 case stored.Span(step, tasks, standing):
                     for position in tasks:
                         self._note_move((step, position), standing, reopens=action == "retry")
@@ -178,6 +181,8 @@ class Witness:
         if before := self.standings.get(task):
             may_move = before.state in UNFINISHED or (reopens and before.state != "succeeded")
             require(may_move, "a task has one outcome", task, before, standing)
+            if before.state == "cancelled" and self._steps[task[0]].tidies:  # a consumer's retry revives it
+                self._invitations[task] += 1
             self.busy_tasks -= _is_busy(before)
         self.busy_tasks += _is_busy(standing)
         self.lineage.moving(task, before, standing)

@@ -57,7 +57,7 @@ def _review(yard: Yard, step: Step, tasks: Ranges) -> None:
     if step.gates:
         return
     for standing, ready in step.split(tasks):
-        if standing.history.blocked:
+        if standing.history.blocked and not step.gates:  # an earlier pile may have woken what this one needs
             _let_go(yard, step, _unhindered(yard, step, ready), standing)
 
 
