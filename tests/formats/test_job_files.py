@@ -10,29 +10,7 @@ from jobyard.model.items import Indexes, IndexRun
 from jobyard.model.spec import HOST_NAME, After, Declared, Ladder
 from jobyard.model.templates import Field
 from tests.formats.support import file_refusal, job_of, refusal, steps_of
-
-PIPELINE = """\
-defaults: {cache: true, time: 1h..3h, setup: module load fastp bwa samtools}
-steps:
-  trim:
-    each-row: samples.tsv
-    key: sample
-    in: "{fastq}"
-    temp: trim/{sample}.fq.gz
-    command: [fastp, -i, "{fastq}", -o, "trim/{sample}.fq.gz"]
-  align:
-    after-each: trim
-    cpus: 8
-    mem: 8G..32G
-    in: ["trim/{sample}.fq.gz", ref/]
-    out: bam/{sample}.bam
-    shell: bwa mem ref/hg38.fa trim/{sample}.fq.gz | samtools sort -o bam/{sample}.bam
-  summary:
-    after: align
-    in: [summarise.py, bam/]
-    out: counts.tsv
-    command: [python, summarise.py, bam, counts.tsv]
-"""
+from tests.support.job_files import PIPELINE
 
 
 @pytest.fixture(autouse=True)
