@@ -1,5 +1,6 @@
 """The list of commands. Each is imported only when it is used."""
 
+import os
 from importlib import import_module
 
 import click
@@ -12,9 +13,21 @@ from jobyard.cli.usage import Group, answer_option
 _SECTIONS = {
     "Running work": {"run": "run", "submit": "run", "attach": "run", "wait": "wait"},
     "Looking": {name: name for name in ("status", "tasks", "attempts", "logs", "why", "replay", "export")},
+    "Watching": {name: name for name in ("dashboard", "report", "events", "usage")},
     "Steering": dict.fromkeys(("retry", "cancel", "hold", "release", "requeue", "alter", "forget"), "steer"),
     "Hosts": {"server": "server", "worker": "worker", "host": "hosts", "invite": "hosts", "revoke": "hosts"},
+    "Clusters": {name: name for name in ("pool", "shims")},
+    "Sharing": {name: name for name in ("join", "queue", "reservation", "service")},
 }
+_SECTIONS = {
+    heading: {
+        name: module
+        for name, module in section.items()
+        if os.path.exists(f"{os.path.dirname(__file__)}/commands/{module}.py")
+    }
+    for heading, section in _SECTIONS.items()
+}
+_SECTIONS = {heading: section for heading, section in _SECTIONS.items() if section}
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Self, Unpack, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, Unpack, cast
 
 from jobyard.client import daemon
 from jobyard.client.job import Job
@@ -18,6 +19,11 @@ from jobyard.model.codec import Text
 from jobyard.model.spec import Page
 from jobyard.model.views import HostInfo, JobStatus, ServerInfo
 from jobyard.wire import requests
+
+if TYPE_CHECKING:
+    from jobyard.client.insight import Insight
+    from jobyard.client.pools import Pools
+    from jobyard.client.sharing import Queues, Reservations, Services
 
 _JOBS_PER_PAGE = 500
 
@@ -38,6 +44,38 @@ class Client:
     def close(self) -> None:
         """Disconnect. Jobs go on."""
         self._link.close()
+
+    # Each topic is imported when it is first used, so that `submit` starts quickly.
+
+    @cached_property
+    def pools(self) -> "Pools":
+        from jobyard.client.pools import Pools
+
+        return Pools(self._link)
+
+    @cached_property
+    def queues(self) -> "Queues":
+        from jobyard.client.sharing import Queues
+
+        return Queues(self._link)
+
+    @cached_property
+    def reservations(self) -> "Reservations":
+        from jobyard.client.sharing import Reservations
+
+        return Reservations(self._link)
+
+    @cached_property
+    def services(self) -> "Services":
+        from jobyard.client.sharing import Services
+
+        return Services(self._link)
+
+    @cached_property
+    def insight(self) -> "Insight":
+        from jobyard.client.insight import Insight
+
+        return Insight(self._link)
 
     def submit(self, command: Command | None = None, **options: Unpack[Options]) -> Job:
         """Returns once the job is on disk. Options are the command line's long ones, with underscores."""

@@ -110,7 +110,7 @@ def _goes_singly(slot: Slot, history: History) -> bool:
     """A task that was lost goes alone so that, if it is what kills workers, it takes no others along."""
     unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK
     delicate = slot.step.policy.no_rerun or slot.step.stored.replicas > 1 or history.losses > 0
-    return unknown_or_long or (delicate and not history.candidate)
+    return unknown_or_long or (bool(delicate) and not history.candidate)
 
 
 def _tolerance(slot: Slot) -> int:

@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jobyard.model.changes import Change
-from jobyard.model.orders import Delivery, GpusBusy, Hello, Leaving, Order, Ping, WorkerKind
+from jobyard.model.orders import Delivery, GpusBusy, Hello, Leaving, Order, Ping, Report, WorkerKind
+from jobyard.model.pools import Listed, PoolTerms, Requisition
 from jobyard.model.ranges import Ranges
+from jobyard.model.sharing import OWNER, Queue, ReservationTerms, ServiceTerms
 from jobyard.model.spec import Amendment, JobSpec
 from jobyard.model.stored import JobState, Link
 
@@ -26,6 +28,20 @@ class Submitted(Struct):
     upload: str = ""
     links: list[Link] = []  # `step` is an index into the spec's steps, and so is `upstream` where `upstream_job` is 0
     surroundings: Surroundings = field(default_factory=Surroundings)
+    user: str = OWNER
+    account: str = ""
+    service: ServiceTerms | None = None  # registers the job as one
+
+
+class Extended(Struct):
+    """The job's open step gains tasks. Answered with the position of the first."""
+
+    job: int
+    count: int
+
+
+class Sealed(Struct):
+    job: int
 
 
 class Steered(Struct):
@@ -50,6 +66,15 @@ class Arrived(Struct):
     hello: Hello
     credential: str
     watched: bool
+    user: str = OWNER  # who brought it
+
+
+class Salvaged(Struct):
+    """Reports that a worker left in the home. Safe to repeat."""
+
+    worker: str
+    host: str
+    reports: list[Report]
 
 
 class Heard(Struct):
@@ -73,6 +98,65 @@ class Dismissed(Struct):
     kind: WorkerKind
 
 
+class PoolAdded(Struct):
+    terms: PoolTerms
+
+
+class PoolSteered(Struct):
+    """`test` asks for a worker at each place. Its requisitions are numbered up to the answer."""
+
+    action: Literal["test", "resume", "remove"]
+    name: str
+
+
+class EngineAnswered(Struct):
+    """To `Commission`. Without an id the engine has refused, unless that is in doubt."""
+
+    requisition: str
+    engine_id: str = ""
+    complaint: str = ""
+    doubtful: bool = False
+
+
+class EnginePolled(Struct):
+    """Only of a poll that worked."""
+
+    pool: str
+    began: float
+    jobs: list[Listed]
+
+
+class QueueSet(Struct):
+    queue: Queue
+
+
+class QueueRemoved(Struct):
+    name: str
+
+
+class Reserved(Struct):
+    """Answered with the reservation's id."""
+
+    terms: ReservationTerms
+
+
+class ReservationRemoved(Struct):
+    id: int
+    user: str  # who asks
+
+
+class ServiceSteered(Struct):
+    action: Literal["start", "stop", "remove"]
+    name: str
+    user: str  # who asks
+
+
+class UserRemoved(Struct):
+    """Their jobs are cancelled, and their services and reservations removed."""
+
+    user: str
+
+
 class LeaseSet(Struct):
     """For the workers that connect from now on."""
 
@@ -88,8 +172,10 @@ class Tick(Struct):
 
 
 Event = (
-    (Submitted | Steered | Forgot | HostSteered)
-    | (Arrived | Heard | Disconnected | Died | Dismissed)
+    (Submitted | Extended | Sealed | Steered | Forgot | HostSteered)
+    | (PoolAdded | PoolSteered | EngineAnswered | EnginePolled)
+    | (QueueSet | QueueRemoved | Reserved | ReservationRemoved | ServiceSteered | UserRemoved)
+    | (Arrived | Heard | Salvaged | Disconnected | Died | Dismissed)
     | (LeaseSet | Closing | Tick)
 )
 
@@ -111,7 +197,21 @@ class Drop(Struct):
     worker: str
 
 
-Effect = Admit | Send | Drop
+class Commission(Struct):
+    """Submit a worker to its pool's engine, and post `EngineAnswered`. Never repeated: polls settle any doubt."""
+
+    terms: PoolTerms
+    requisition: Requisition
+
+
+class Revoke(Struct):
+    """Cancel these jobs of the engine's. It is repeated after each poll that still lists them."""
+
+    terms: PoolTerms
+    jobs: list[Listed]
+
+
+Effect = Admit | Send | Drop | Commission | Revoke
 
 
 class Outcome(Struct):

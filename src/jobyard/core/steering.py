@@ -25,7 +25,7 @@ def on_steered(yard: Yard, event: Steered) -> None:
     work = [step for step in event.job.steps if step.id in event.selection and step.role == "work"]
     policies = {step.id: _amended(yard, step.policy, event.amendment) for step in work}
     job = event.job.job.id
-    if any(step.policy.no_rerun > policies[step.id].no_rerun and step.counts.get("running") for step in work):
+    if any(step.policy.no_rerun and not policies[step.id].no_rerun and step.counts.get("running") for step in work):
         raise Refused(  # their launchers would not pause them, so they could come to run twice at once
             f"Job {job} has tasks running as --no-rerun, so nothing was changed.",
             f"Let them end first: jobyard hold {job} && jobyard wait {job}",

@@ -1,5 +1,5 @@
-"""What may be asked of the store. A `Job`, `Step`, `Host`, `Worker`, `Allocation`, `Link`, `Copy` or `Counters` asks to
-be saved, and a `Span` says where its tasks now stand.
+"""What may be asked of the store. A struct of the core's own state asks to be saved, and a `Span` says where its tasks
+now stand.
 """
 
 from typing import Literal
@@ -7,8 +7,10 @@ from typing import Literal
 from msgspec import Struct
 
 from jobyard.model.orders import Allocation, Limits, Report
+from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Blame, Cause, Chunk, Conditions, Machine, Record
+from jobyard.model.sharing import Queue, Reservation, Service
 from jobyard.model.spec import JobSpec, Page
 from jobyard.model.stored import Copy, Counters, Host, Job, Link, Span, Step, Worker
 from jobyard.model.tasks import State
@@ -121,6 +123,19 @@ class AllocationRemoved(Struct):
     id: int
 
 
+Arrangement = Pool | Requisition | Queue | Reservation | Service  # few in number, and all loaded with the core
+
+
+class Withdrawn(Struct):
+    arrangement: Arrangement
+
+
+class ReservationSpent(Struct):
+    """It has been released, and is to be accounted."""
+
+    reservation: Reservation
+
+
 class JobForgotten(Struct):
     id: int
 
@@ -157,6 +172,7 @@ class CredentialRevoked(Struct):
 
 Change = (
     (Job | Step | Span | Host | Worker | Allocation | Link | Copy | Counters)
+    | (Arrangement | Withdrawn | ReservationSpent)
     | (JobAdded | JobForgotten | TasksForgotten | Reopened | PageUploaded | UploadAbandoned | Receipt)
     | (
         Accounted

@@ -25,6 +25,7 @@ class Allocation(Struct, frozen=True):
     worker: str
     resources: Resources
     gpu_ids: tuple[str, ...] = ()
+    reservation: int = 0  # out of which they come
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):
@@ -38,7 +39,9 @@ class Allocate(Struct, tag=True):
     allocation: Allocation
     queue: str
     publishing: bool = False  # its tasks have run elsewhere, and their outputs are to be checked and published
-    variables: dict[str, str] = {}  # for a notice: how its job ended
+    variables: dict[str, str] = {}  # where its services are; for a notice, how its job ended
+    user: str = ""  # whose job it is, unless the owner's
+    account: str = ""  # the Unix account that the user's invitation names
     spec: Raw = NOTHING  # the core knows neither of these: the server attaches them from the store
     context: Raw = NOTHING
 
@@ -134,6 +137,8 @@ class Report(Struct, tag=True, omit_defaults=True):
     last: bool = False  # nothing of the batch is left
     progress: str | None = None
     conditions: Conditions | None = None
+    endpoint: str | None = None  # of a service's instance: HOST:PORT once it is healthy, and empty when it no longer is
+    ready: float | None = None  # a resident process has initialised, in so many seconds
 
 
 class Holding(Struct):
@@ -142,6 +147,7 @@ class Holding(Struct):
     allocation: Allocation
     batches: list[int] = []
     progress: str = ""
+    endpoint: str = ""
 
 
 class Hello(Struct, tag=True):
@@ -156,6 +162,10 @@ class Hello(Struct, tag=True):
     swept: list[str] = []  # dead workers that it has cleaned up after
     busy_gpus: frozenset[str] = frozenset()
     leaving: bool = False
+    requisition: str = ""  # if a pool started it
+    lifetime: float | None = None  # seconds until its engine ends it
+    trust: frozenset[str] = frozenset()  # other users whose tasks it runs under its own account
+    switches: bool = False  # it is root, and runs users' tasks under the accounts that their invitations name
 
 
 class Delivery(Struct, tag=True):

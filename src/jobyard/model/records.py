@@ -26,7 +26,9 @@ Cause = Literal[
     "ok",
 ]
 Blame = Literal["none", "job", "host"]
-PhaseName = Literal["prolog", "setup", "stage-in", "pre", "command", "post", "cleanup", "stage-out", "check", "publish"]
+PhaseName = Literal[
+    "prolog", "setup", "init", "stage-in", "pre", "command", "post", "cleanup", "stage-out", "check", "publish"
+]
 Hit = Literal["", "whole", "hollow"]  # hollow: its success holds, but its temps are gone
 Stream = Literal["stdout", "stderr", "checkpoint"]
 

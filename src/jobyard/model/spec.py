@@ -41,11 +41,13 @@ class Policy(Struct, frozen=True, omit_defaults=True):
     max_failures: int | None = None
     start: float = 0  # seconds since the epoch
     retries: int = 0
-    no_rerun: bool = False
+    no_rerun: bool | None = None  # None is as its queue has it
     requeue_on: frozenset[str] = frozenset()  # endings: "99", "SIGSEGV", "memory"
     hold_on: frozenset[str] = frozenset()
     checkpoint_at: float | None = None
     grace: float = 10
+    reservation: int = 0
+    needs: tuple[str, ...] = ()  # services, sorted by name
 
 
 class Amendment(Struct, frozen=True):
@@ -89,6 +91,12 @@ class Program(Struct, frozen=True, omit_defaults=True):
     staging: bytes = b""  # set for a sandbox: the submitter's folder in which outputs wait to be published
     storage: bool = False  # the sandbox has a link named STORAGE, to a folder that lasts as long as the worker
     check: bytes = b""  # a bash line
+    append: bool = False  # `stdout` and `stderr` are added to, not replaced
+    warning: int = 0  # a signal that is sent in place of SIGTERM, when the grace period begins
+    service: bool = False  # its tasks are instances. An external service has no `argv`
+    health: bytes = b""  # a bash line
+    address: str = ""  # of an external service
+    resident: Literal["", "lines", "calls"] = ""  # how its tasks are fed to one long-lived process
 
     def show(self, values: Row) -> Text:
         """One task's command, as it would be typed."""
@@ -124,6 +132,7 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     )
     after: tuple[After, ...] = ()
     replicas: int = 1
+    open: bool = False  # it may gain tasks until it is sealed
 
     @property
     def chore(self) -> bool:
@@ -151,6 +160,8 @@ class JobSpec(Struct, frozen=True):
     name: Text
     context: Context
     steps: tuple[StepSpec, ...]
+    project: str = ""
+    tags: dict[str, Text] = {}  # a front end's own notes
 
 
 class Page(Struct, frozen=True, array_like=True):

@@ -5,9 +5,11 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jobyard.model.orders import Allocation, WorkerKind
+from jobyard.model.pools import Pool, Requisition
 from jobyard.model.process import ProcessId
 from jobyard.model.ranges import Ranges
 from jobyard.model.resources import Offer
+from jobyard.model.sharing import OWNER, Queue, Reservation, Service
 from jobyard.model.spec import Policy
 from jobyard.model.tasks import Standing, State
 
@@ -41,6 +43,10 @@ class Job(Struct, omit_defaults=True):
     counts: dict[State, int] = {}  # of its work; chores count for nothing
     active: int = 0  # tasks, chores too, that run or could
     idle: int = 0  # tasks of its work that wait for others
+    user: str = OWNER
+    account: str = ""  # the Unix account that its user's invitation names
+    project: str = ""
+    service: str = ""  # the name of the one that it is
 
     @property
     def steps(self) -> range:
@@ -62,6 +68,9 @@ class Step(Struct, omit_defaults=True):
     cache: bool = False
     publishes: bool = False
     replicas: int = 1
+    resident: bool = False
+    open: bool = False
+    failed_starts: int = 0  # of its resident processes, in a row
     failures_excused: int = 0  # those that `retry` left behind no longer count toward `--max-failures`
     suspects: dict[str, Tally] = {}
     doomed: Ranges = field(default_factory=Ranges)  # handed out before a task that they wait for fell
@@ -122,10 +131,17 @@ class Worker(Struct):
     watched: bool  # the server can see its death
     lease: float | None  # as last granted
     leaving: bool = False
+    user: str = OWNER  # who brought it
+    trust: frozenset[str] = frozenset()
+    switches: bool = False
+    requisition: str = ""
+    life: tuple[float, float] | None = None  # when it came, and when its engine will end it
 
 
 class Counters(Struct):
     job: int = 0
+    reservation: int = 0
+    requisition: int = 0
     serial: int = 0  # steps, allocations and batches all draw from this
 
 
@@ -151,3 +167,8 @@ class Snapshot(Struct):
     workers: list[Worker] = []
     allocations: list[Allocation] = []
     copies: list[Copy] = []
+    pools: list[Pool] = []
+    requisitions: list[Requisition] = []
+    queues: list[Queue] = []
+    reservations: list[Reservation] = []
+    services: list[Service] = []

@@ -15,7 +15,7 @@ from jobyard.model.codec import Text, decode, decode_any, encode
 from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
 from jobyard.model.orders import Delivery, Hello, Report, WorkerMessage
-from jobyard.server.desk import ClientRequest
+from jobyard.server.desk import Visit, request_shape
 from jobyard.server.disk import DISK_ERRORS, RESERVE_BYTES
 from jobyard.server.pump import RETRY_SECONDS
 from jobyard.wire import requests
@@ -44,7 +44,7 @@ class Caller:
         self._chores: set[asyncio.Task[None]] = set()
         self._credential = ""
         self._worker = ""
-        self._upload = ""
+        self._visit = Visit(server)
 
     def _on_greeting(self, body: bytearray) -> None:
         greeting, gate = decode(body, Greeting), self._server.gate
@@ -76,8 +76,8 @@ class Caller:
         for chore in self._chores:
             chore.cancel()
         server.gate.admitted.pop(self.channel, None)
-        if self._upload:
-            server.pump.post(Outcome([UploadAbandoned(self._upload)]))
+        if self._visit.upload:
+            server.pump.post(Outcome([UploadAbandoned(self._visit.upload)]))
         if self._worker:
             server.pump.post(Disconnected(self._worker), self.channel)
 
@@ -89,14 +89,14 @@ class Caller:
     # A client.
 
     def _on_request(self, body: bytearray) -> None:
-        self._start(self._answer(decode_any(body, ClientRequest)))
+        self._start(self._answer(decode_any(body, request_shape())))
 
-    async def _answer(self, request: ClientRequest) -> None:
+    async def _answer(self, request: requests.Request) -> None:
         if isinstance(request, requests.Upload):
-            self._upload = self._upload or os.urandom(8).hex()
+            self._visit.upload = self._visit.upload or os.urandom(8).hex()
         try:
             await self._server.ready.wait()
-            answer = await self._server.desk.answer(request, self._upload)
+            answer = await self._visit.answer(request)
             self.channel.send(requests.Answer(Raw(encode(answer))))
         except Refused as refusal:
             self._refuse(refusal.cause, refusal.cure)
@@ -105,9 +105,9 @@ class Caller:
             fault = "could not read its home" if isinstance(error, DISK_ERRORS) else "met a fault of its own"
             self._refuse(f"The server {fault}: {error!r}.", f"See {self._server.home.log}.")
         else:
-            if isinstance(request, requests.Submit) and self._upload:  # if this was a repeat, the rows are not needed
-                self._server.pump.post(Outcome([UploadAbandoned(self._upload)]))
-                self._upload = ""
+            if isinstance(request, requests.Submit) and self._visit.upload:  # a repeat has no use for the rows
+                self._server.pump.post(Outcome([UploadAbandoned(self._visit.upload)]))
+                self._visit.upload = ""
 
     # A worker.
 

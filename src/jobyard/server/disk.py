@@ -39,6 +39,12 @@ class Disk:
             await asyncio.Future()  # the process is about to end, and its clients will ask the next server
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.store)
 
+    async def purge(self) -> None:
+        """Erase what was forgotten. What a full disk leaves undone is taken up by the next."""
+        with suppress(*DISK_ERRORS):
+            while await self(lambda store: store.writer.purge()):
+                pass
+
     def give_up_reserve(self) -> None:
         self._short_of_room = True
         with suppress(OSError):

@@ -15,7 +15,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from jobyard.core.door import Core
-from jobyard.core.events import Admit, Arrived, Disconnected, Drop, Effect, Event, Heard, Outcome, Send, Tick
+from jobyard.core.events import (
+    Admit,
+    Arrived,
+    Commission,
+    Disconnected,
+    Drop,
+    Effect,
+    Event,
+    Heard,
+    Outcome,
+    Revoke,
+    Send,
+    Tick,
+)
 from jobyard.model.changes import Change, OutputKept, Receipt
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
@@ -57,6 +70,7 @@ class Pump:
         self._current: dict[str, Channel] = {}  # the same, as the core knows them
         self.on_absence: Callable[[Worker], None] = lambda worker: None
         self.on_commit: Callable[[set[int]], None] = lambda jobs: None
+        self.on_engine_work: Callable[[Commission | Revoke], None] = lambda effect: None
         self.on_reload: Callable[[], None] = lambda: None
         self.failed_at = 0.0
         self._inbox: deque[_Entry] = deque()
@@ -167,6 +181,8 @@ class Pump:
                 self.channels[worker] = channel
             case Drop(worker) if worker in self.channels:
                 self.channels.pop(worker).close()
+            case Commission() | Revoke():
+                self.on_engine_work(effect)
 
     async def _recover(self, group: list[_Entry], error: Exception) -> None:
         """The core has run ahead of the store. Start again from the store, as a new server would."""

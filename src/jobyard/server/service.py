@@ -23,7 +23,7 @@ from jobyard.model.settings import ServerSettings, Settings
 from jobyard.model.views import ServerInfo
 from jobyard.server.callers import Caller
 from jobyard.server.crew import Crew
-from jobyard.server.desk import Desk
+from jobyard.server.desk import request_shape
 from jobyard.server.disk import Disk
 from jobyard.server.gate import Gate
 from jobyard.server.pump import Pump
@@ -51,7 +51,7 @@ class Server:
         self.relay = Relay(self.pump, self.disk, summon_courier=lambda: self.crew.review())
         self.crew: Crew = Crew(home, self.pump, self.relay, settings)
         self.watchers = Watchers()
-        self.desk = Desk(self)
+        request_shape()  # now, rather than while a client waits
         self.ready = asyncio.Event()
         self.stopped = False
         self._ended = asyncio.Event()
@@ -171,7 +171,7 @@ class Server:
 
     async def _keep_house(self) -> None:
         """Cleaners of /tmp remove old sockets, and users remove whole homes."""
-        await self.desk.purge()
+        await self.disk.purge()
         while True:
             await asyncio.sleep(HOUSEKEEPING_SECONDS)
             try:

@@ -8,10 +8,12 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from jobyard.model.codec import Text, decode, encode
+from jobyard.model.codec import T, Text, decode, encode
 from jobyard.model.items import Row, Rows
 from jobyard.model.orders import Allocation
+from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
+from jobyard.model.sharing import Queue, Reservation, Service
 from jobyard.model.spec import Context, StepSpec
 from jobyard.model.stored import Copy, Counters, Host, Job, JobState, Link, Snapshot, Span, Step, Worker
 from jobyard.model.tasks import Standing, State
@@ -55,7 +57,15 @@ class Reader:
             [decode(worker, Worker) for worker in database.column("workers")],
             [decode(allocation, Allocation) for allocation in database.column("allocations")],
             [decode(copy, Copy) for copy in database.column("copies")],
+            self._arrangements(Pool),
+            self._arrangements(Requisition),
+            self._arrangements(Queue),
+            self._arrangements(Reservation),
+            self._arrangements(Service),
         )
+
+    def _arrangements(self, kind: type[T]) -> list[T]:
+        return [decode(each, kind) for each in self._database.column("arrangements", kind.__name__)]
 
     def host(self, name: str) -> Host | None:
         found = self._database.value("host", name)

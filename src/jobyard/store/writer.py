@@ -11,6 +11,8 @@ from jobyard.model import changes
 from jobyard.model.changes import Change
 from jobyard.model.codec import encode
 from jobyard.model.orders import Allocation
+from jobyard.model.pools import Pool, Requisition
+from jobyard.model.sharing import Queue, Reservation, Service
 from jobyard.model.stored import Copy, Counters, Host, Job, Link, Span, Step, Worker
 from jobyard.store.database import Database
 from jobyard.store.ledger import Ledger
@@ -114,6 +116,12 @@ class Writer:
                 run("save_worker", change.id, encode(change))
             case changes.WorkerRemoved(id):
                 run("remove_worker", id)
+            case Pool() | Requisition() | Queue() | Reservation() | Service():
+                run("save_arrangement", type(change).__name__, change.name, encode(change))
+            case changes.Withdrawn(arrangement):
+                run("remove_arrangement", type(arrangement).__name__, arrangement.name)
+            case changes.ReservationSpent():
+                pass
             case changes.MachineSeen(worker, machine):
                 run("add_machine", worker, encode(machine))
             case changes.CredentialAdded(name, digest):

@@ -34,6 +34,9 @@ SELECT allocation FROM allocations ORDER BY id;
 -- name: allocation_count
 SELECT count(*) FROM allocations WHERE step_id >= ? AND step_id < ?;
 
+-- name: arrangements
+SELECT arrangement FROM arrangements WHERE kind = ? ORDER BY rowid;
+
 -- name: copies
 SELECT copy FROM copies ORDER BY batch;
 

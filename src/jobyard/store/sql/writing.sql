@@ -13,6 +13,12 @@ INSERT INTO specs VALUES (?, ?, ?, ?, ?, ?);
 -- name: add_link
 INSERT INTO links SELECT job_id, ?, ? FROM specs WHERE step_id = ?;
 
+-- name: save_arrangement
+INSERT INTO arrangements VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET arrangement = excluded.arrangement;
+
+-- name: remove_arrangement
+DELETE FROM arrangements WHERE kind = ? AND name = ?;
+
 -- name: save_copy
 INSERT OR REPLACE INTO copies VALUES (?, ?);
 

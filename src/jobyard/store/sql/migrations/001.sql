@@ -95,6 +95,13 @@ CREATE TABLE allocations (
 );
 CREATE INDEX allocations_by_step ON allocations (step_id);
 
+CREATE TABLE arrangements (  -- pools, requisitions, queues, reservations and services
+    kind TEXT NOT NULL,  -- the name of its struct
+    name TEXT NOT NULL,
+    arrangement BLOB NOT NULL,
+    UNIQUE (kind, name)
+);
+
 CREATE TABLE copies (
     batch INTEGER PRIMARY KEY,
     copy BLOB NOT NULL

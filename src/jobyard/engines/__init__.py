@@ -1,0 +1,1 @@
+"""Submits, lists and cancels workers on another scheduler. Decides nothing."""

@@ -1,0 +1,87 @@
+"""Submitting, steering and forgetting jobs."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from jobyard.core import events, explain, jobs
+from jobyard.core.events import Outcome
+from jobyard.model.changes import JobForgotten, PageUploaded
+from jobyard.server import linking
+from jobyard.server.desk import Visit, answers, job_in
+from jobyard.store.store import Store
+from jobyard.wire import requests
+
+RECALL_SECONDS = 2  # that `cancel` and `hold` wait for launchers to answer
+
+
+@answers(requests.Upload, for_users=True)
+async def upload(visit: Visit, request: requests.Upload) -> int:
+    return await visit.server.pump.request(Outcome([PageUploaded(visit.upload, request.page)]), new_work=True)
+
+
+@answers(requests.Submit, for_users=True)
+async def submit(visit: Visit, request: requests.Submit) -> int:
+    spec, upload = request.spec, visit.upload
+    linked = any(step.after for step in spec.steps)
+    event = partial(linking.submission, spec, upload) if linked else events.Submitted(spec, upload)
+    return await visit.server.pump.request(event, request.id, new_work=True)
+
+
+@answers(requests.Inherit, for_users=True)
+async def inherit(visit: Visit, request: requests.Inherit) -> object:
+    return await visit.server.disk(partial(linking.inheritance, request.address, request.start))
+
+
+@answers(requests.Precedents, for_users=True)
+async def precedents(visit: Visit, request: requests.Precedents) -> object:
+    return await visit.server.disk(
+        lambda store: [store.cache.precedent(each, after_temps=True) for each in request.recipes]
+    )
+
+
+@answers(requests.Check, for_users=True)
+async def check(visit: Visit, request: requests.Check) -> list[str]:
+    return list(filter(None, [jobs.unmet_by_policy(visit.yard, request.policy)]))
+
+
+@answers(requests.Steer, for_users=True)
+async def steer(visit: Visit, request: requests.Steer) -> int:
+    def event(store: Store) -> events.Steered:
+        target = visit.resolve(store, request.address)
+        steered = events.Steered(
+            request.action, store.reader.job_state(target.id), target.selection(), request.amendment
+        )
+        if request.action == "retry":
+            steered.surroundings = linking.for_retry(store, target, steered.job)
+        return steered
+
+    affected, job = await visit.server.pump.request(event, request.id), job_in(request.address)
+    await visit.server.watchers.until(lambda: not explain.recalling(visit.yard, job), RECALL_SECONDS, job)
+    return affected
+
+
+@answers(requests.Forget, for_users=True)
+async def forget(visit: Visit, request: requests.Forget) -> int:
+    def event(store: Store) -> events.Forgot:
+        target = visit.resolve(store, request.address)
+        return events.Forgot(target.id, None if target.whole else target.selection())
+
+    return await _forget(visit, event, request.id)
+
+
+@answers(requests.ForgetOld, for_users=True)
+async def forget_old(visit: Visit, request: requests.ForgetOld) -> int:
+    before = visit.server.pump.now() - request.seconds
+
+    def outcome(store: Store) -> Outcome:
+        old = [job for job in store.reader.jobs_ended_before(before) if job not in visit.yard.jobs]
+        return Outcome([JobForgotten(job) for job in old], answer=len(old))
+
+    return await _forget(visit, outcome, request.id)
+
+
+async def _forget(visit: Visit, event: Callable[[Store], events.Event | Outcome], command: str) -> int:
+    forgotten = await visit.server.pump.request(event, command)
+    await asyncio.shield(visit.server.disk.purge())
+    return forgotten
