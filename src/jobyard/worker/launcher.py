@@ -295,10 +295,14 @@ def _close_strays() -> None:
     os.closerange(CHANNEL + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
 
 
-if __name__ == "__main__":
+def main() -> None:
     _close_strays()
     tree.become_root()
     for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # it is for the worker to end tasks, in good order
         signal.signal(ignored, signal.SIG_IGN)
     gc.freeze()
     Launcher().serve()
+
+
+if __name__ == "__main__":
+    main()
