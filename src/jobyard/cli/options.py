@@ -35,6 +35,8 @@ PROGRAM: Table = {
         "--stdin FILE": "Read input from this file.",
         "--stdout FILE": "Write output to this file; by default it is kept.",
         "--stderr FILE": "The same, for errors.",
+        "--resident": "Start it once per allocation: it reads an item a line, and prints a line for each.",
+        "--init-time T": "With --resident: how long it may take before it reads its first item.",
     },
     "Hooks (bash lines)": {
         "--setup LINE": "Once per allocation; tasks get what it exports.",
@@ -73,15 +75,20 @@ POLICY: Table = {
         "--wait-for-hosts": "Accept needs that no known host can meet.",
     },
     "Pacing": {
-        "--queue NAME": "The queue to wait in.",
         "--priority N": "A higher priority goes first (0).",
         "-j --max-running N": "Run at most N tasks at once.",
         "--max-failures N": "Start no more tasks once N have failed.",
         "--start T": "Not before: 2h, 22:30 or 2031-05-17T22:30.",
     },
+    "Sharing": {
+        "--queue NAME": "The queue to wait in.",
+        "--reservation ID": "Run on what this reservation holds.",
+        "--needs SERVICE...": "Start once it is available; its address is in JOBYARD_SERVICE_<NAME>.",
+    },
     "After a failure (CODES are exit codes, signal names or causes)": {
         "--retries N": "Try a failed task up to N more times (0).",
         "--no-rerun": "Never start a task twice, even if its host is lost.",
+        "--rerun": "The opposite, in a queue whose default is --no-rerun.",
         "--requeue-on CODES...": "Run again, without using a retry.",
         "--hold-on CODES...": "Hold the task until it is released.",
         "--checkpoint-at T": "Send SIGTERM after T, then resume the task.",
@@ -89,7 +96,18 @@ POLICY: Table = {
     },
 }
 
-HOLD: Table = {"Pacing": {"--hold": "Start nothing until the job is released."}}
+# What they may not.
+AT_SUBMISSION: Table = {
+    "Pacing": {"--hold": "Start nothing until the job is released."},
+    "Sharing": {"--project NAME": "What usage counts it toward."},
+}
+
+
+def only(names: str, *tables: Table) -> dict[str, str]:
+    """The options of these long names, which have blanks between them."""
+    wanted = {f"--{name}" for name in names.split()}
+    sections = (options.items() for table in tables for options in table.values())
+    return {usage: help for section in sections for usage, help in section if not wanted.isdisjoint(usage.split())}
 
 
 def declare(*tables: Table) -> list[click.Parameter]:

@@ -9,8 +9,8 @@ import click
 from jobyard.cli.streams import STDOUT
 
 _STATE_COLOURS = {
-    **dict.fromkeys(("succeeded", "ok", "up"), "green"),
-    **dict.fromkeys(("failed", "quarantined", "unreachable"), "red"),
+    **dict.fromkeys(("succeeded", "ok", "up", "active", "available"), "green"),
+    **dict.fromkeys(("failed", "quarantined", "unreachable", "disabled"), "red"),
     **dict.fromkeys(("held", "cancelled", "skipped", "draining"), "yellow"),
     "running": "cyan",
 }
@@ -48,5 +48,5 @@ def dim(text: str) -> str:
 
 
 def in_colour_of(state: str | None, text: str) -> str:
-    """`state` is a task's or a host's."""
+    """`state` is that of a task, a host, a reservation or a service."""
     return click.style(text, fg=_STATE_COLOURS[state]) if _is_colourful() and state in _STATE_COLOURS else text

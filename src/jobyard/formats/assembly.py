@@ -50,7 +50,9 @@ class Assembly:
         ]
         self._check_one_for_all("notify")
         self._check_one_for_all("clean_env")
+        self._check_one_for_all("project")
         self._check_standard_input()
+        self.project = next((given["project"].title() for given in self._given if "project" in given), "")
         self.clean_env = any(is_on(given, "clean_env") for given in self._given)
 
     def steps(self, site: Site) -> list[Step]:

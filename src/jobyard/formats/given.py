@@ -12,6 +12,7 @@ from jobyard.model.errors import Refused
 from jobyard.model.units import parse_duration, show_duration
 
 _LABELS = {"null": "-0", "each": "each=", "file": "-f", "inputs": "--in", "outputs": "--out", "temps": "--temp"}
+_LABELS |= {"duration": "--for"}
 REPEATABLE = frozenset(
     {
         "param",
@@ -19,6 +20,7 @@ REPEATABLE = frozenset(
         "resource",
         "requeue_on",
         "hold_on",
+        "needs",
         "after",
         "after_any",
         "after_each",
@@ -72,6 +74,13 @@ class Option:
         if not name.strip() or min(name) < " " or len(self.raw()) > MAX_NAME_BYTES:
             raise self.refused("that cannot be a job's name", f"Give one line of 1 to {MAX_NAME_BYTES} bytes.")
         return Text(name)
+
+    def title(self) -> str:
+        """Of a project or a reservation."""
+        title = self.text().strip()
+        if not title or not title.isprintable() or len(self.raw()) > MAX_NAME_BYTES:
+            raise self.refused("that cannot be a name", f"Give one line of text, of 1 to {MAX_NAME_BYTES} bytes.")
+        return title
 
     def flag(self) -> bool:
         if not isinstance(self.value, bool):

@@ -15,6 +15,7 @@ Item = Word | int | float
 Command = Sequence[Word] | str
 Size = str | int  # a number is bytes
 Duration = str | float | timedelta  # a number is seconds
+Names = str | Iterable[str]  # each may be several, with commas between
 Endings = str | int | Iterable[str | int]
 
 
@@ -39,12 +40,15 @@ class PolicyOptions(TypedDict, total=False):
     where: str | None
     wait_for_hosts: bool | None
     queue: str | None
+    reservation: str | int | None
+    needs: Names | None
     priority: str | int | None
     max_running: str | int | None
     max_failures: str | int | None
     start: Duration | datetime | None
     retries: str | int | None
     no_rerun: bool | None
+    rerun: bool | None
     requeue_on: Endings | None
     hold_on: Endings | None
     checkpoint_at: Duration | None
@@ -63,6 +67,7 @@ class Options(PolicyOptions, total=False):
     first: str | int | None
     shell: bool | None
     name: str | None
+    project: str | None
     cwd: Word | None
     make_cwd: bool | None
     env: Sequence[str] | Mapping[str, Item | None] | None
@@ -70,6 +75,8 @@ class Options(PolicyOptions, total=False):
     stdin: Word | None
     stdout: Word | None
     stderr: Word | None
+    resident: bool | None
+    init_time: Duration | None
     hold: bool | None
     setup: str | None
     pre: str | None

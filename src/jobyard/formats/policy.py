@@ -1,11 +1,12 @@
 """The options that say how tasks are scheduled and judged."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from jobyard.formats.given import Given, Option
+from jobyard.formats.given import Given, Option, is_on
 from jobyard.formats.limits import MAX_AMOUNT, MAX_NAME_BYTES, MAX_SIZE
 from jobyard.model.errors import Refused
 from jobyard.model.spec import Amendment, Ladder, Policy
@@ -18,8 +19,9 @@ _CAUSES = ("preempted", "lost", "host", "start", "memory", "time", "exit", "sign
 
 def read_policy(given: Given) -> Amendment:
     """The fields that were given, in a policy that has the defaults for the rest."""
+    given = with_opposite(given, "no_rerun", "rerun")
     fields = tuple(field for field in _READERS if field in given)
-    policy = Policy(**{field: _READERS[field](given[field]) for field in fields if not _clears(field, given[field])})
+    policy = Policy(**{field: _READERS[field](given[field]) for field in fields if not clears(field, given[field])})
     if both := policy.requeue_on & policy.hold_on:
         raise Refused(
             cause=f"--requeue-on and --hold-on both name {', '.join(sorted(both))}.",
@@ -33,7 +35,16 @@ def read_policy(given: Given) -> Amendment:
     return Amendment(fields, policy)
 
 
-def _clears(field: str, option: Option) -> bool:
+def with_opposite(given: Given, flag: str, opposite: str) -> Given:
+    """A command line cannot give a flag the value False, so another flag stands for that."""
+    if not is_on(given, opposite):
+        return given
+    if is_on(given, flag):
+        raise Refused(f"{given[flag].label} and {given[opposite].label} contradict each other.", "Keep one of the two.")
+    return given | {flag: given[opposite].part(False)}
+
+
+def clears(field: str, option: Option) -> bool:
     """`none` restores a field's default, but is as good a name for a queue as any."""
     value = option.value
     if isinstance(value, list | tuple) and len(value) == 1:
@@ -43,31 +54,30 @@ def _clears(field: str, option: Option) -> bool:
 
 def _cpus(option: Option) -> int:
     cure = f"Give a number of CPUs, from {_LEAST_SHARE}: 4 or 0.5."
-    cpus = _number(option, cure)
-    if not _LEAST_SHARE <= cpus <= MAX_AMOUNT:
-        raise option.refused("that is out of range", cure)
-    return round(cpus * MILLI)
+    return round(MILLI * read_number(option, _LEAST_SHARE, MAX_AMOUNT, cure))
 
 
 def _gpus(option: Option) -> int:
     cure = f"Give a whole number of GPUs, or a share of one from {_LEAST_SHARE}: 2 or 0.5."
-    gpus = _number(option, cure)
+    gpus = read_number(option, -math.inf, math.inf, cure)
     if not (_LEAST_SHARE <= gpus < 1 or (gpus.is_integer() and 0 <= gpus <= MAX_AMOUNT)):
         raise option.refused("that is neither whole cards nor a share of one", cure)
     return round(gpus * MILLI)
 
 
-def _number(option: Option, cure: str) -> float:
+def read_number(option: Option, least: float, most: float, cure: str) -> float:
     try:
         number = float(option.text())
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
         raise option.refused("that is not a number", cure)
+    if not least <= number <= most:
+        raise option.refused("that is out of range", cure)
     return number
 
 
-def _size(option: Option) -> int:
+def read_size(option: Option) -> int:
     text = option.text().strip()
     try:
         size = parse_size(text) if isinstance(option.value, str) else int(float(text))
@@ -82,7 +92,7 @@ def _size(option: Option) -> int:
     return size
 
 
-def _time_limit(option: Option) -> float:
+def read_time_limit(option: Option) -> float:
     if not (seconds := option.seconds()):
         raise option.refused("that leaves no time to run", "Give a longer time, or none for no limit.")
     return seconds
@@ -102,7 +112,7 @@ def _resources(option: Option) -> tuple[tuple[str, int], ...]:
     amounts: dict[str, int] = {}
     for name, amount in option.pairs():
         named = option.part(name)
-        if own := _OWN_OPTIONS.get(_name(named).lower()):
+        if own := _OWN_OPTIONS.get(read_name(named).lower()):
             raise named.refused("that resource has an option of its own", f"Use {own}.")
         if amount.value is None:
             raise named.refused("it has no amount", f"Write --resource {name}=1.")
@@ -112,11 +122,23 @@ def _resources(option: Option) -> tuple[tuple[str, int], ...]:
     return tuple(sorted((name, amount) for name, amount in amounts.items() if amount))
 
 
-def _name(option: Option) -> str:
+def read_name(option: Option) -> str:
     name = option.text()
     if len(option.raw()) > MAX_NAME_BYTES or not name.translate(str.maketrans("_-.", "aaa")).isalnum():
         raise option.refused("that is not a name", f"Use up to {MAX_NAME_BYTES} letters, digits, _, - and dots.")
     return name
+
+
+def read_service_name(option: Option) -> str:
+    """It must do as part of a variable's name."""
+    name = option.text().strip()
+    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_-]{{0,{MAX_NAME_BYTES - 1}}}", name) or name.lower() == "none":
+        raise option.refused("that cannot be a service's name", "Start with a letter, then letters, digits, _ or -.")
+    return name
+
+
+def _services(option: Option) -> tuple[str, ...]:
+    return tuple(sorted({read_service_name(name) for use in option.repeats() for name in use.split(",")}))
 
 
 def _where(option: Option) -> str:
@@ -126,31 +148,38 @@ def _where(option: Option) -> str:
 
 
 def _start(option: Option) -> float:
-    now = datetime.now()
-    text = option.value.strip() if isinstance(option.value, str) else ""
+    if isinstance(option.value, str) and option.value.strip() == "now":
+        return 0
     try:
-        if isinstance(option.value, datetime):
-            moment = option.value
-        elif text == "now":
-            return 0
-        elif text[:4].isdigit() and text[4:5] == "-":
-            moment = datetime.fromisoformat(text)
-        elif (hour := text.partition(":")[0]) != text and hour.isdigit():
-            moment = _next_time_of_day(time.fromisoformat(text if len(hour) > 1 else f"0{text}"))
-        else:
-            delay = option.part(text.removeprefix("+")) if text else option
-            return now.timestamp() + delay.seconds()
-        return max(0, moment.timestamp())
-    except (ValueError, OverflowError, Refused):
+        return read_moment(option, ahead=True)
+    except ValueError:
         raise option.refused(
             "that is not a time to start", "Give a delay (2h), a time of day (22:30) or a date (2031-05-17T22:30)."
         ) from None
 
 
-def _next_time_of_day(clock: time) -> datetime:
+def read_moment(option: Option, ahead: bool) -> float:
+    """A duration or a time of day lies ahead, or else behind. Raises ValueError."""
+    text = option.value.strip() if isinstance(option.value, str) else ""
+    try:
+        if isinstance(option.value, datetime):
+            moment = option.value
+        elif text[:4].isdigit() and text[4:5] == "-":
+            moment = datetime.fromisoformat(text)
+        elif (hour := text.partition(":")[0]) != text and hour.isdigit():
+            moment = _nearest(time.fromisoformat(text if len(hour) > 1 else f"0{text}"), ahead)
+        else:
+            seconds = 0 if text == "now" else (option.part(text.removeprefix("+")) if text else option).seconds()
+            return datetime.now().timestamp() + (seconds if ahead else -seconds)
+        return max(0, moment.timestamp())
+    except (OverflowError, Refused) as error:
+        raise ValueError(text) from error
+
+
+def _nearest(clock: time, ahead: bool) -> datetime:
     now = datetime.now(clock.tzinfo)
     today = datetime.combine(now, clock)
-    return today if today > now else today + timedelta(days=1)
+    return today if (today > now) == ahead else today + timedelta(days=1 if ahead else -1)
 
 
 def _endings(option: Option) -> frozenset[str]:
@@ -184,12 +213,14 @@ def _ending(option: Option) -> str:
 _READERS: dict[str, Callable[[Option], Any]] = {
     "cpus": _cpus,
     "gpus": _gpus,
-    "mem": lambda option: _ladder(option, _size),
-    "time": lambda option: _ladder(option, _time_limit),
+    "mem": lambda option: _ladder(option, read_size),
+    "time": lambda option: _ladder(option, read_time_limit),
     "resource": _resources,
     "where": _where,
     "wait_for_hosts": Option.flag,
-    "queue": _name,
+    "queue": read_name,
+    "reservation": lambda option: option.whole(1),
+    "needs": _services,
     "priority": lambda option: option.whole(-MAX_AMOUNT),
     "max_running": lambda option: option.whole(1),
     "max_failures": lambda option: option.whole(1),
@@ -198,6 +229,6 @@ _READERS: dict[str, Callable[[Option], Any]] = {
     "no_rerun": Option.flag,
     "requeue_on": _endings,
     "hold_on": _endings,
-    "checkpoint_at": _time_limit,
+    "checkpoint_at": read_time_limit,
     "grace": Option.seconds,
 }

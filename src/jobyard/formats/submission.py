@@ -39,9 +39,10 @@ def build(command: Command | None, options: Options, upstream: Upstream | None =
         return build_plan(read_plan(file.path()), given, upstream)
     words = read_command(command, is_on(given, "shell"))
     name = given["name"].job_name() if "name" in given else _program_name(words[0], is_on(given, "shell"))
+    project = given["project"].title() if "project" in given else ""
     context = capture_context(is_on(given, "clean_env"))
     site = Site(context.cwd, staging_folder(context.cwd), upstream)
-    return _submission(name, context, [build_step(Draft("", "", ()), words, given, site)])
+    return _submission(name, project, context, [build_step(Draft("", "", ()), words, given, site)])
 
 
 def build_plan(plan: Plan, overrides: Given | None = None, upstream: Upstream | None = None) -> Submission:
@@ -53,7 +54,7 @@ def build_plan(plan: Plan, overrides: Given | None = None, upstream: Upstream | 
     assembly = Assembly(plan, overrides)
     context = capture_context(assembly.clean_env, plan.directory)
     steps = assembly.steps(Site(context.cwd, staging_folder(context.cwd), upstream))
-    return _submission(name, context, steps, plan.remarks)
+    return _submission(name, assembly.project, context, steps, plan.remarks)
 
 
 def amend(options: PolicyOptions) -> Amendment:
@@ -91,13 +92,15 @@ def mermaid(submission: Submission) -> str:
     return flowchart(submission.spec)
 
 
-def _submission(name: Text, context: Context, steps: list[Step], remarks: Sequence[str] = ()) -> Submission:
+def _submission(
+    name: Text, project: str, context: Context, steps: list[Step], remarks: Sequence[str] = ()
+) -> Submission:
     if any(step.files for step in steps):
         from jobyard.formats.readers import link_by_files
 
         steps = link_by_files(steps, context.cwd)
     specs = (*(step.spec for step in steps), *chores(steps))
-    spec = JobSpec(name, context, specs)
+    spec = JobSpec(name, context, specs, project)
     if (size := len(encode(spec))) > MAX_SPEC_BYTES:
         raise Refused(
             cause=f"The commands, their options and the environment come to {show_size(size)}, "

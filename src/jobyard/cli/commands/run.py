@@ -26,7 +26,7 @@ _TRIAL: options.Table = {
 }
 _SUBMISSION = [
     *options.declare(
-        options.ARRAYS, options.PROGRAM, options.PIPELINES, options.POLICY, options.HOLD, _FOLLOWING, _TRIAL
+        options.ARRAYS, options.PROGRAM, options.PIPELINES, options.POLICY, options.AT_SUBMISSION, _FOLLOWING, _TRIAL
     ),
     click.Argument(["command"], nargs=-1),
 ]

@@ -1,0 +1,57 @@
+"""What was used, by whom and to what end. Field names are the JSON keys."""
+
+from operator import add
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
+
+from jobyard.model.codec import Text
+
+By = Literal["user", "project", "job", "host"]
+
+# Time is booked under its attempt's cause, or else under one of these.
+SERVED, RESERVED = "served", "reserved"
+NOT_WASTED = ("ok", "cached", "checkpointed", SERVED)
+
+
+class Spent(Struct):
+    attempts: int = 0
+    wall_seconds: float = 0
+    cpu_seconds: float = 0  # used
+    allocated_cpu_seconds: float = 0
+    memory_byte_seconds: float = 0  # each attempt's peak, for as long as it ran
+    allocated_memory_byte_seconds: float = 0
+    gpu_seconds: float = 0  # allocated
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(*map(add, astuple(self), astuple(other)))
+
+
+class Reserved(Struct):
+    cpu_seconds: float = 0
+    memory_byte_seconds: float = 0
+    gpu_seconds: float = 0
+
+
+class Subject(Struct, array_like=True):
+    """Whose account it is. What does not tell it from others is None, but a job has a name, a user and a project."""
+
+    user: str | None = None
+    project: str | None = None
+    job: int | None = None
+    host: str | None = None
+    name: Text | None = None  # unless the job is forgotten, or another user's
+
+
+class Booking(Struct, array_like=True):
+    subject: Subject
+    heading: str
+    spent: Spent
+
+
+class Usage(Struct):
+    subject: Subject
+    spent: Spent = field(default_factory=Spent)
+    wasted: dict[str, Spent] = {}  # the part of that which came to nothing, by cause
+    reserved: Reserved = field(default_factory=Reserved)  # whether tasks ran there or not
