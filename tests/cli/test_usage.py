@@ -28,7 +28,7 @@ def test_the_options_are_those_that_the_client_takes():
         return {option.name for option in options.declare(*tables)}
 
     assert keys(options.POLICY) == PolicyOptions.__optional_keys__
-    assert keys(options.ARRAYS, options.PROGRAM, options.POLICY, options.HOLD) <= Options.__optional_keys__
+    assert keys(options.ARRAYS, options.PROGRAM, options.POLICY, options.AT_SUBMISSION) <= Options.__optional_keys__
 
 
 def test_the_package_runs_as_a_module():
