@@ -11,10 +11,10 @@ from jobyard.store.database import _QUERIES, Database
 
 # These hold only what is present or unfinished.
 MAY_BE_SCANNED = re.compile(
-    r"SCAN (yard|hosts|workers|allocations|copies|uploads|credentials|trash|CONSTANT ROW)\b|INDEX unfinished_spans"
+    r"SCAN (yard|hosts|workers|allocations|copies|uploads|trash|CONSTANT ROW)\b|INDEX unfinished_spans"
 )
 FROM_ONE_END = {"drop_old_receipts"}
-PAGED = ("spans", "attempts", "chunks_in_order", "chunks_as_ended", "page", "open_jobs", "ended_jobs")
+PAGED = ("spans", "attempts", "chunks_in_order", "chunks_as_ended", "page", "open_jobs", "ended_jobs", "ended_jobs_of")
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jobyard.model.credentials import Credential
 from jobyard.model.orders import Allocation, Limits, Report
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
@@ -123,7 +124,7 @@ class AllocationRemoved(Struct):
     id: int
 
 
-Arrangement = Pool | Requisition | Queue | Reservation | Service  # few in number, and all loaded with the core
+Arrangement = Pool | Requisition | Queue | Reservation | Service | Credential  # few, and all kept in memory
 
 
 class Withdrawn(Struct):
@@ -161,15 +162,6 @@ class Receipt(Struct):
     answer: int
 
 
-class CredentialAdded(Struct):
-    name: str
-    digest: bytes
-
-
-class CredentialRevoked(Struct):
-    name: str
-
-
 Change = (
     (Job | Step | Span | Host | Worker | Allocation | Link | Copy | Counters)
     | (Arrangement | Withdrawn | ReservationSpent)
@@ -185,5 +177,5 @@ Change = (
         | HostBlamed
         | CheckpointsDropped
     )
-    | (MachineSeen | HostRemoved | WorkerRemoved | AllocationRemoved | CredentialAdded | CredentialRevoked)
+    | (MachineSeen | HostRemoved | WorkerRemoved | AllocationRemoved)
 )

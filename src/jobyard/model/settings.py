@@ -34,6 +34,7 @@ class ServerSettings(Struct, frozen=True, forbid_unknown_fields=True, rename="ke
     listen: str = "none"  # HOST:PORT, for workers on other hosts
     local_worker: bool = True
     lease: str = "5m"
+    in_pool: str = "none"  # in which the server runs as a job of the engine's
 
     def address(self) -> tuple[str, int] | None:
         if self.listen == "none":

@@ -27,6 +27,7 @@ class JobStatus(Struct):
     ended_at: float | None
     settled: bool  # it has ended, or can go no further without the user
     running: list[RunningTask] = []  # the first few
+    user: str = ""  # empty for the server's owner
 
 
 class TaskInfo(Struct):
@@ -142,3 +143,7 @@ class ServerInfo(Struct):
     pid: int | None = None
     host: str | None = None
     listen: str | None = None
+    user: str = ""  # as whom this home has joined it
+    pool: str | None = None  # in which it runs, or is queued
+    engine_job: str | None = None
+    successor: str | None = None  # the engine's job that will serve next

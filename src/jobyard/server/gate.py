@@ -11,7 +11,8 @@ from pathlib import Path
 
 from jobyard.core.events import Outcome
 from jobyard.home.paths import Home, write_whole
-from jobyard.model.changes import CredentialAdded, CredentialRevoked
+from jobyard.model.changes import Withdrawn
+from jobyard.model.credentials import Credential
 from jobyard.model.errors import Refused
 from jobyard.model.settings import NAME
 from jobyard.server.pump import Pump
@@ -24,10 +25,10 @@ HANDSHAKE_SECONDS = 10
 
 
 class Gate:
-    def __init__(self, home: Home, pump: Pump, credentials: dict[bytes, str]) -> None:
+    def __init__(self, home: Home, pump: Pump, credentials: list[Credential]) -> None:
         self._home = home
         self._pump = pump
-        self._credentials = credentials
+        self._credentials = {each.digest: each.name for each in credentials}
         self._listener: asyncio.Server | None = None
         self.address: tuple[str, int] | None = None
         self.admitted: dict[Channel, str] = {}
@@ -60,7 +61,7 @@ class Gate:
             path = self._home.invitation
             token = tls.Invitation.read(path).token if os.path.exists(path) else ""
             if self.name_of(token) != OWN:
-                await self._pump.request(Outcome([CredentialRevoked(OWN)]))
+                await self._pump.request(Outcome([Withdrawn(Credential(OWN, "worker"))]))
                 self._forget(OWN)
                 token = await self._issue(OWN)
             write_whole(path, self._invitation(OWN, token).encode())
@@ -77,11 +78,11 @@ class Gate:
 
     async def revoke(self, name: str, command: str) -> int:
         def withdrawal(store: Store) -> Outcome:
-            if name not in (names := store.reader.credentials().values()):
+            if name not in (names := [each.name for each in store.reader.credentials()]):
                 raise Refused(
                     f"There is no invitation named `{name}`.", f"There are: {', '.join(sorted(names)) or 'none'}."
                 )
-            return Outcome([CredentialRevoked(name)], answer=1)
+            return Outcome([Withdrawn(Credential(name, "worker"))], answer=1)
 
         answer = await self._pump.request(withdrawal, command)
         self._forget(name)
@@ -119,7 +120,7 @@ class Gate:
 
     async def _issue(self, name: str) -> str:
         token = secrets.token_urlsafe(32)
-        await self._pump.request(Outcome([CredentialAdded(name, tls.digest(token))]))
+        await self._pump.request(Outcome([Credential(name, "worker", digest=tls.digest(token))]))
         self._credentials[tls.digest(token)] = name
         return token
 

@@ -50,6 +50,7 @@ def status(store: Store, target: Target) -> JobStatus:
         job.submitted_at,
         job.ended_at,
         settled,
+        user=job.user,
     )
 
 

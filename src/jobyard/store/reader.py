@@ -9,11 +9,12 @@ from functools import lru_cache
 from msgspec import Struct
 
 from jobyard.model.codec import T, Text, decode, encode
+from jobyard.model.credentials import Credential
 from jobyard.model.items import Row, Rows
 from jobyard.model.orders import Allocation
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
-from jobyard.model.sharing import Queue, Reservation, Service
+from jobyard.model.sharing import OWNER, Queue, Reservation, Service
 from jobyard.model.spec import Context, StepSpec
 from jobyard.model.stored import Copy, Counters, Host, Job, JobState, Link, Snapshot, Span, Step, Worker
 from jobyard.model.tasks import Standing, State
@@ -75,21 +76,24 @@ class Reader:
         answer: int | None = self._database.value("receipt", id)
         return answer
 
-    def credentials(self) -> dict[bytes, str]:
-        return dict(self._database.run("credentials"))
+    def credentials(self) -> list[Credential]:
+        return self._arrangements(Credential)
 
     def open_uploads(self) -> list[str]:
         return self._database.column("open_uploads")
 
-    def newest_job(self) -> int | None:
-        newest: int | None = self._database.value("newest_job")
+    def newest_job(self, user: str = OWNER) -> int | None:
+        newest: int | None = self._database.value("newest_job", user)
         return newest
 
-    def job_ids(self, ended: bool, before: int, limit: int) -> list[int]:
-        return self._database.column("ended_jobs" if ended else "open_jobs", before, limit)
+    def job_ids(self, ended: bool, before: int, limit: int, user: str | None = None) -> list[int]:
+        """Without services. Here and below, no user means all."""
+        if ended and user is None:
+            return self._database.column("ended_jobs", before, limit)
+        return self._database.column("ended_jobs_of" if ended else "open_jobs", before, user, limit)
 
-    def jobs_ended_before(self, time: float) -> list[int]:
-        return self._database.column("jobs_ended_before", time)
+    def jobs_ended_before(self, time: float, user: str | None) -> list[int]:
+        return self._database.column("jobs_ended_before", time, user)
 
     def job(self, id: int) -> tuple[Job, Text] | None:
         """With its name."""

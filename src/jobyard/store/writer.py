@@ -10,6 +10,7 @@ from typing import assert_never
 from jobyard.model import changes
 from jobyard.model.changes import Change
 from jobyard.model.codec import encode
+from jobyard.model.credentials import Credential
 from jobyard.model.orders import Allocation
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.sharing import Queue, Reservation, Service
@@ -116,7 +117,7 @@ class Writer:
                 run("save_worker", change.id, encode(change))
             case changes.WorkerRemoved(id):
                 run("remove_worker", id)
-            case Pool() | Requisition() | Queue() | Reservation() | Service():
+            case Pool() | Requisition() | Queue() | Reservation() | Service() | Credential():
                 run("save_arrangement", type(change).__name__, change.name, encode(change))
             case changes.Withdrawn(arrangement):
                 run("remove_arrangement", type(arrangement).__name__, arrangement.name)
@@ -124,10 +125,6 @@ class Writer:
                 pass
             case changes.MachineSeen(worker, machine):
                 run("add_machine", worker, encode(machine))
-            case changes.CredentialAdded(name, digest):
-                run("add_credential", name, digest)
-            case changes.CredentialRevoked(name):
-                run("remove_credential", name)
             case changes.AccountedLate():
                 self._ledger.account_late(change)
             case changes.Found(step, tasks, number):
@@ -160,7 +157,7 @@ class Writer:
         run, job, context = self._database.run, change.job, encode(change.spec.context)
         digest = hashlib.sha256(context).digest()
         run("add_context", digest, context)
-        run("add_job", job.id, os.fsencode(change.spec.name), digest, encode(job))
+        run("add_job", job.id, os.fsencode(change.spec.name), job.user, job.service, digest, encode(job))
         for ordinal, (step, spec) in enumerate(zip(job.steps, change.spec.steps, strict=True)):
             run("add_spec", step, job.id, ordinal, os.fsencode(spec.name), change.upload, encode(spec))
         run("close_upload", change.upload)

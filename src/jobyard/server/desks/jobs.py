@@ -75,7 +75,7 @@ async def forget_old(visit: Visit, request: requests.ForgetOld) -> int:
     before = visit.server.pump.now() - request.seconds
 
     def outcome(store: Store) -> Outcome:
-        old = [job for job in store.reader.jobs_ended_before(before) if job not in visit.yard.jobs]
+        old = [job for job in store.reader.jobs_ended_before(before, None) if job not in visit.yard.jobs]
         return Outcome([JobForgotten(job) for job in old], answer=len(old))
 
     return await _forget(visit, outcome, request.id)

@@ -86,9 +86,6 @@ GROUP BY cause, gist ORDER BY count(*) DESC;
 -- name: open_uploads
 SELECT id FROM uploads;
 
--- name: credentials
-SELECT digest, name FROM credentials;
-
 -- name: receipt
 SELECT answer FROM receipts WHERE id = ?;
 
@@ -96,16 +93,20 @@ SELECT answer FROM receipts WHERE id = ?;
 SELECT job, name FROM jobs WHERE id = ?;
 
 -- name: newest_job
-SELECT max(id) FROM jobs;
+SELECT max(id) FROM jobs WHERE user = ? AND service = '';
 
 -- name: open_jobs
-SELECT id FROM jobs WHERE ended_at IS NULL AND id < ? ORDER BY id DESC LIMIT ?;
+SELECT id FROM jobs INDEXED BY jobs_by_ending
+WHERE ended_at IS NULL AND id < ? AND user = coalesce(?, user) AND service = '' ORDER BY id DESC LIMIT ?;
 
 -- name: ended_jobs
-SELECT id FROM jobs WHERE +ended_at IS NOT NULL AND id < ? ORDER BY id DESC LIMIT ?;
+SELECT id FROM jobs WHERE +ended_at IS NOT NULL AND id < ? AND service = '' ORDER BY id DESC LIMIT ?;
+
+-- name: ended_jobs_of
+SELECT id FROM jobs WHERE +ended_at IS NOT NULL AND id < ? AND user = ? AND service = '' ORDER BY id DESC LIMIT ?;
 
 -- name: jobs_ended_before
-SELECT id FROM jobs WHERE ended_at < ?;
+SELECT id FROM jobs WHERE ended_at < ? AND user = coalesce(?, user);
 
 -- name: context
 SELECT context FROM jobs JOIN contexts ON digest = context_digest WHERE id = ?;

@@ -5,7 +5,7 @@ UPDATE yard SET counters = ?;
 INSERT OR IGNORE INTO contexts VALUES (?, ?);
 
 -- name: add_job
-INSERT INTO jobs VALUES (?, ?, ?, NULL, ?);
+INSERT INTO jobs VALUES (?, ?, ?, ?, ?, NULL, ?);
 
 -- name: add_spec
 INSERT INTO specs VALUES (?, ?, ?, ?, ?, ?);
@@ -98,12 +98,6 @@ INSERT INTO allocations VALUES (?, ?, ?);
 
 -- name: remove_allocation
 DELETE FROM allocations WHERE id = ?;
-
--- name: add_credential
-INSERT INTO credentials VALUES (?, ?);
-
--- name: remove_credential
-DELETE FROM credentials WHERE name = ?;
 
 -- name: add_report
 INSERT INTO reports VALUES (NULL, ?, ?, ?, ?, ?, ?);

@@ -17,12 +17,15 @@ CREATE TABLE contexts (  -- shared by the jobs submitted from one shell
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY,
     name BLOB NOT NULL,
+    user TEXT NOT NULL,
+    service TEXT NOT NULL,  -- the name of the one that it is
     context_digest BLOB NOT NULL,
     ended_at REAL,
     job BLOB NOT NULL
 );
 CREATE INDEX jobs_by_context ON jobs (context_digest);
 CREATE INDEX jobs_by_ending ON jobs (ended_at);
+CREATE INDEX jobs_by_user ON jobs (user);
 
 CREATE TABLE specs (
     step_id INTEGER PRIMARY KEY,
@@ -95,7 +98,7 @@ CREATE TABLE allocations (
 );
 CREATE INDEX allocations_by_step ON allocations (step_id);
 
-CREATE TABLE arrangements (  -- pools, requisitions, queues, reservations and services
+CREATE TABLE arrangements (  -- pools, requisitions, queues, reservations, services and credentials
     kind TEXT NOT NULL,  -- the name of its struct
     name TEXT NOT NULL,
     arrangement BLOB NOT NULL,
@@ -125,11 +128,6 @@ CREATE TABLE temps (  -- what each temp of a cached task held, for after it is d
     step_id INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX temps_by_step ON temps (step_id);
-
-CREATE TABLE credentials (
-    name TEXT PRIMARY KEY,
-    digest BLOB NOT NULL UNIQUE  -- of the token, which is not kept
-);
 
 CREATE TABLE trash (  -- steps of forgotten jobs, whose bulk is erased a slice at a time
     step_id INTEGER PRIMARY KEY,
