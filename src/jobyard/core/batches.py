@@ -81,7 +81,7 @@ def order_for(batch: Batch) -> Run:
         patience=3 * _batch_seconds(slot, batch.started) + 2 * min(slot.task_seconds or 0, LONG_TASK),
         tolerance=_tolerance(slot),
         rerunnable=slot.worker.is_courier or not slot.step.policy.no_rerun,
-        resumed=history.resumed,
+        resumed=history.resumed or history.requeues > 0,
         checkpoint=history.checkpoint,
         rebuild=history.rebuild,
         tentative=history.tentative,

@@ -59,7 +59,7 @@ def downstream_of(edge: Edge, upstream_tasks: Ranges) -> Ranges:
 
 
 def doomed_by(edge: Edge, fallen: Ranges) -> Ranges:
-    return Ranges() if edge.link.kind == "any" else downstream_of(edge, fallen)
+    return Ranges() if edge.link.kind == "any" or edge.link.lenient else downstream_of(edge, fallen)
 
 
 def doomed(step: Step, fallen: dict[int, Ranges]) -> Ranges:

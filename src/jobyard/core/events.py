@@ -30,13 +30,15 @@ class Submitted(Struct):
     surroundings: Surroundings = field(default_factory=Surroundings)
     user: str = OWNER
     account: str = ""
+    origin: str = ""
     service: ServiceTerms | None = None  # registers the job as one
 
 
 class Extended(Struct):
-    """The job's open step gains tasks. Answered with the position of the first."""
+    """The job's open step gains tasks. Safe to repeat."""
 
     job: int
+    first: int  # a position
     count: int
 
 
@@ -45,7 +47,7 @@ class Sealed(Struct):
 
 
 class Steered(Struct):
-    action: Literal["cancel", "hold", "release", "requeue", "retry", "alter"]
+    action: Literal["cancel", "withdraw", "hold", "release", "requeue", "retry", "alter"]
     job: JobState  # from the store, with the spans of the selected tasks that failed or were cancelled
     selection: Selection
     amendment: Amendment = Amendment()
@@ -67,6 +69,7 @@ class Arrived(Struct):
     credential: str
     watched: bool
     user: str = OWNER  # who brought it
+    origin: str = ""  # of the jobs whose courier it is
 
 
 class Salvaged(Struct):
@@ -96,6 +99,7 @@ class Dismissed(Struct):
     """Workers of this kind are to leave once their tasks have ended."""
 
     kind: WorkerKind
+    worker: str = ""  # or only this one
 
 
 class PoolAdded(Struct):

@@ -83,7 +83,7 @@ def _apply(intent: Intent, yard: Yard, step: Step, standing: Standing, tasks: Ra
 
 def _release(yard: Yard, step: Step, standing: Standing, tasks: Ranges) -> bool:
     if standing.state == "held":
-        move(yard, step, tasks, standing, Standing("waiting", replace(standing.history, note="")))
+        move(yard, step, tasks, standing, Standing("waiting", replace(standing.history, note="", halted=False)))
     elif standing.intent and standing.intent.then == "held":
         move(yard, step, tasks, standing, replace(standing, intent=replace(standing.intent, then="waiting", note="")))
     return standing.state == "held"
@@ -91,6 +91,7 @@ def _release(yard: Yard, step: Step, standing: Standing, tasks: Ranges) -> bool:
 
 _ACTIONS: dict[str, Action] = {
     "cancel": partial(_apply, _CANCEL),
+    "withdraw": partial(_apply, Intent("cancelled")),
     "hold": partial(_apply, _HOLD),
     "requeue": partial(_apply, _REQUEUE),
     "release": _release,

@@ -108,14 +108,15 @@ def _fail(case: Case, note: str = "") -> Fate:
 
 
 def _hold(case: Case) -> Fate:
-    return "held", replace(case.history, note=f"{case.ending} is in --hold-on")
+    return "held", replace(case.history, note=f"{case.ending} is in --hold-on", halted=True)
 
 
 def _interrupted(case: Case) -> Fate:
     # A requeue asks for a stop and then a new start, and on a silent worker the stop may never have happened.
     requeued = case.intent and case.intent.by_user and not case.silent_batch
     if case.policy.no_rerun and not requeued:
-        return "held", replace(case.history, note="outcome unknown: it was interrupted, and is --no-rerun")
+        note = "outcome unknown: it was interrupted, and is --no-rerun"
+        return "held", replace(case.history, note=note, halted=True)
     return _run_again(case)
 
 

@@ -146,7 +146,8 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
         if allocation.id not in worker.slots:
             placement.open_slot(yard, worker, allocation)
             yard.store(allocation)
-        history = replace(lost, attempts=lost.attempts - 1, losses=max(lost.losses - 1, 0), lost_batch=0, note="")
+        history = replace(lost, attempts=lost.attempts - 1, losses=max(lost.losses - 1, 0), lost_batch=0)
+        history = replace(history, note="", halted=False)
         batch = yard.batches.get(batch_id) or batches.open_batch(yard, worker.slots[allocation.id], batch_id, history)
         yard.store(Found(step.id, tasks.copy(), lost.attempts))
         found = tasks.copy()

@@ -120,6 +120,7 @@ class Post(Struct, tag=True):
     folder: bytes  # for its own use, within the worker's
     offer: Offer | None = None
     store_bytes: int = 0
+    address: str = ""  # by which other hosts reach this one
 
 
 class Report(Struct, tag=True, omit_defaults=True):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from jobyard.model.codec import Text
 from jobyard.model.items import TASK, Items, Row, Single
+from jobyard.model.process import ProcessId
 from jobyard.model.templates import Template, fill
 from jobyard.model.units import MILLI
 
@@ -57,7 +58,7 @@ class Amendment(Struct, frozen=True):
     values: Policy = Policy()
 
 
-JOB_ID, HOST_NAME = -1, -2  # fields that only the paths of declared files may have
+JOB_ID, HOST_NAME = -1, -2  # fields of declared paths and of placed programs
 
 
 class Declared(Struct, frozen=True, omit_defaults=True):
@@ -91,12 +92,17 @@ class Program(Struct, frozen=True, omit_defaults=True):
     staging: bytes = b""  # set for a sandbox: the submitter's folder in which outputs wait to be published
     storage: bool = False  # the sandbox has a link named STORAGE, to a folder that lasts as long as the worker
     check: bytes = b""  # a bash line
-    append: bool = False  # `stdout` and `stderr` are added to, not replaced
+    append: bool = False  # `stdout` and `stderr` are added to, not replaced, and their folders are not made
     warning: int = 0  # a signal that is sent in place of SIGTERM, when the grace period begins
     service: bool = False  # its tasks are instances. An external service has no `argv`
     health: bytes = b""  # a bash line
     address: str = ""  # of an external service
     resident: Literal["", "lines", "calls"] = ""  # how its tasks are fed to one long-lived process
+    init_time: float | None = None  # within which that must be ready
+    placed: bool = False  # its templates may have the fields of `model/placed.py`
+    enclosures: tuple[tuple[bytes, Template], ...] = ()  # names and contents of files that travel with it
+    stream_names: tuple[Template, ...] = ()  # for `stdout` and `stderr`, where they turn out to be folders
+    alarm: float | None = None  # seconds after which it is sent SIGUSR1, and left to run
 
     def show(self, values: Row) -> Text:
         """One task's command, as it would be typed."""
@@ -117,6 +123,7 @@ class After(Struct, frozen=True, omit_defaults=True):
     step: int | None = None  # an index into the job's steps, below the waiting step's own
     address: Text | None = None  # or else another job, or a step or task of it
     reads: bool = False  # it is a consumer of the other's `--temp` outputs
+    lenient: bool = False  # for `each`: any ending of the namesake will do
 
 
 class StepSpec(Struct, frozen=True, omit_defaults=True):
@@ -133,6 +140,8 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     after: tuple[After, ...] = ()
     replicas: int = 1
     open: bool = False  # it may gain tasks until it is sealed
+    client: ProcessId | None = None  # whose calls its tasks are
+    tags: dict[str, Text] = {}  # a front end's own notes
 
     @property
     def chore(self) -> bool:
@@ -161,7 +170,6 @@ class JobSpec(Struct, frozen=True):
     context: Context
     steps: tuple[StepSpec, ...]
     project: str = ""
-    tags: dict[str, Text] = {}  # a front end's own notes
 
 
 class Page(Struct, frozen=True, array_like=True):

@@ -45,6 +45,7 @@ class Job(Struct, omit_defaults=True):
     idle: int = 0  # tasks of its work that wait for others
     user: str = OWNER
     account: str = ""  # the Unix account that its user's invitation names
+    origin: str = ""  # the host of its courier, unless that is beside the server
     project: str = ""
     service: str = ""  # the name of the one that it is
 
@@ -87,6 +88,7 @@ class Link(Struct, omit_defaults=True):
     stop: int
     pairs: list[tuple[int, int, int]] = []  # for `each`: runs of upstream position, own position and length
     reads: bool = False
+    lenient: bool = False
 
 
 class Copy(Struct):
@@ -118,6 +120,7 @@ class Host(Struct):
     quarantines: dict[str, Quarantine] = {}  # by queue
     blamings: dict[str, Blaming] = {}  # the latest in each queue
     successes: dict[str, float] = {}  # the time of the latest in each queue
+    user: str = OWNER  # whose workers bear its name
 
 
 class Worker(Struct):
@@ -132,6 +135,7 @@ class Worker(Struct):
     lease: float | None  # as last granted
     leaving: bool = False
     user: str = OWNER  # who brought it
+    origin: str = ""  # of the jobs whose courier it is
     trust: frozenset[str] = frozenset()
     switches: bool = False
     requisition: str = ""

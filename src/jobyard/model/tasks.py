@@ -34,6 +34,7 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     charged: tuple[str, ...] = ()  # the host of each failure that used a retry
     unstartable: bool = False  # it has failed to start once
     losses: int = 0
+    halted: bool = False  # it is held for how its last attempt ended, and not by the user
     lost_batch: int = 0  # set while its last attempt is lost, and may yet turn up
     requeues: int = 0
     checkpoint: int = 0  # the attempt whose folder it resumes from
