@@ -7,12 +7,15 @@ from msgspec.structs import replace
 from jobyard.model import changes
 from jobyard.model.changes import Judgement
 from jobyard.model.codec import decode, encode
+from jobyard.model.ranges import Ranges
 from jobyard.model.records import Chunk, Record
+from jobyard.store.accounts import Accounts
 from jobyard.store.archive import Archive
 from jobyard.store.cache import Cache, Origin
 from jobyard.store.database import Database
 from jobyard.store.packs import INLINE_LIMIT, Packs
 from jobyard.store.reader import Reader
+from jobyard.store.tallies import Tallies, status_of
 
 _COPIED = 1 << 20  # the first serial of copied chunks, after any that `--setup` printed
 
@@ -24,6 +27,8 @@ class Ledger:
         self._reader = reader
         self._archive = archive
         self.cache = cache
+        self._tallies = Tallies(database, reader)
+        self.accounts = Accounts(database, reader)
 
     def account(self, change: changes.Accounted) -> None:
         records, judgements, number, host = change.records, change.judgements, change.number, change.host
@@ -37,6 +42,8 @@ class Ledger:
             for each in records
         ]
         self._database.run_many("add_attempt", rows)
+        self.accounts.charge(change.circumstances.allocation, host, records, judgements)
+        self._tallies.add(job, step, host, records, judgements)
         self._learn(step, number, records, judgements)
 
     def conclude(self, change: changes.Concluded) -> None:
@@ -58,6 +65,8 @@ class Ledger:
                 "add_attempt", job, step, record.position, number, report, host, *_columns(record, judged)
             )
             merged.append(record)
+        if merged:
+            self._tallies.add(job, step, host, merged, change.judgements)
         self._learn(step, number, merged, change.judgements)
 
     def account_late(self, change: changes.AccountedLate) -> None:
@@ -70,9 +79,10 @@ class Ledger:
         )
         if lost and self._reader.has_step(report.step):
             late = [record for record in report.records if record.position in lost]
-            self._database.run_many(
-                "fill_in_attempt", [(encode(each), report.step, each.position, report.number) for each in late]
-            )
+            with self.accounts.revising(report.step, report.number, Ranges.of([each.position for each in late])):
+                self._database.run_many(
+                    "fill_in_attempt", [(encode(each), report.step, each.position, report.number) for each in late]
+                )
             self.keep(
                 report.step,
                 report.number,
@@ -114,6 +124,5 @@ class Ledger:
 
 
 def _columns(record: Record, judged: Judgement) -> tuple[object, ...]:
-    status = -record.signal if record.signal else record.exit_code or 0
     is_leg = (record.checkpointed or judged.cause == "checkpointed") and judged.outcome != "spare"
-    return judged.cause, judged.blame, judged.outcome, is_leg, status, record.gist, encode(record)
+    return judged.cause, judged.blame, judged.outcome, is_leg, status_of(record), record.gist, encode(record)

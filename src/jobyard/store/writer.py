@@ -13,6 +13,7 @@ from jobyard.model.codec import encode
 from jobyard.model.credentials import Credential
 from jobyard.model.orders import Allocation
 from jobyard.model.pools import Pool, Requisition
+from jobyard.model.ranges import Ranges
 from jobyard.model.sharing import Queue, Reservation, Service
 from jobyard.model.stored import Copy, Counters, Host, Job, Link, Span, Step, Worker
 from jobyard.store.database import Database
@@ -99,9 +100,11 @@ class Writer:
             case changes.UploadAbandoned(upload):
                 run("drop_open_upload", upload)
                 run("close_upload", upload)
-            case changes.Concluded():
-                self._ledger.conclude(change)
+            case changes.Concluded(step, number, records):
+                with self._ledger.accounts.revising(step, number, Ranges.of([each.position for each in records])):
+                    self._ledger.conclude(change)
             case changes.Upheld(step, tasks, number):
+                run_many("tally_upheld", runs_of(step, tasks, number=number))
                 run_many("uphold_attempts", runs_of(step, tasks, number=number))
             case Link():
                 run("add_link", change.upstream_job, encode(change), change.step)
@@ -121,14 +124,15 @@ class Writer:
                 run("save_arrangement", type(change).__name__, change.name, encode(change))
             case changes.Withdrawn(arrangement):
                 run("remove_arrangement", type(arrangement).__name__, arrangement.name)
-            case changes.ReservationSpent():
-                pass
+            case changes.ReservationSpent(reservation):
+                self._ledger.accounts.reserve(reservation)
             case changes.MachineSeen(worker, machine):
                 run("add_machine", worker, encode(machine))
             case changes.AccountedLate():
                 self._ledger.account_late(change)
             case changes.Found(step, tasks, number):
-                run_many("drop_lost_attempts", runs_of(step, tasks, number=number))
+                with self._ledger.accounts.revising(step, number, tasks):
+                    run_many("drop_lost_attempts", runs_of(step, tasks, number=number))
             case changes.Reopened(step, tasks):
                 run_many("reopen_attempts", runs_of(step, tasks))
             case changes.HostBlamed(step, host):
