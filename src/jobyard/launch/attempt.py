@@ -13,6 +13,7 @@ from jobyard.launch.watch import Events, Watch, over_memory
 from jobyard.model.items import ITEM, Row
 from jobyard.model.orders import Limits
 from jobyard.model.records import Phase, PhaseName, Record, signal_name
+from jobyard.model.units import show_duration
 
 
 class Attempt:
@@ -73,6 +74,8 @@ class Attempt:
             trouble = over_memory(watch.limits.mem)
         if trouble:
             record.trouble, record.error = trouble.cause, trouble.error
+            if trouble.cause == "time" and not trouble.error:  # it was the server that said so
+                record.error = f"it used up its worker's whole life, after {show_duration(record.wall + watch.age)}"
             if trouble.exit_code is not None:
                 record.exit_code, record.signal = trouble.exit_code, None
         record.wall += watch.age

@@ -57,10 +57,16 @@ def adopt_orphans() -> None:
 def child_signals() -> int:
     """A descriptor that is readable once a child has ended. Unlike a pidfd, it serves every child and every kernel."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it were ignored, exit statuses would be thrown away
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+    return signals(signal.SIGCHLD)
+
+
+def signals(*numbers: int) -> int:
+    """From now on they arrive only by the descriptor that is returned, even those that are ignored."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     mask = ctypes.create_string_buffer(_SIGSET_BYTES)
-    _libc.sigaddset(mask, signal.SIGCHLD)
+    for number in numbers:
+        _libc.sigaddset(mask, number)
     descriptor: int = _libc.signalfd(-1, mask, os.O_CLOEXEC)
     if descriptor < 0:
-        raise OSError(ctypes.get_errno(), "cannot watch children")
+        raise OSError(ctypes.get_errno(), "cannot watch signals")
     return descriptor

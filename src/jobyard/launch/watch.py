@@ -6,7 +6,7 @@ import select
 import signal
 from time import monotonic
 
-from jobyard.launch import tree
+from jobyard.launch import libc, tree
 from jobyard.launch.memory import Gauge
 from jobyard.launch.scratch import Scratch
 from jobyard.launch.streams import Streams
@@ -23,6 +23,10 @@ OVERSLEPT = 1.0  # a wake-up this late means that the host was frozen
 RUNAWAY_BYTES = 1 << 30  # growth that ends a task's grace, before it takes all of the host's memory
 _SIGNAL_BYTES = 128
 LINGER = 1.0  # for `command > >(gzip > file)`, whose gzip ends after the shell
+OMEN_SECONDS = 1.0  # from a signal to the launcher, until its worker has had the same and said what follows
+SIGNAL_SECONDS = 0.05  # between an engine's signals to one process of its job and to the next
+_OMENS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCONT)
+_ENGINES_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGKILL)
 
 
 class Events:
@@ -37,6 +41,16 @@ class Events:
         self.poller.register(child_signals, select.POLLIN)
         self.poller.register(self.control, select.POLLIN)
         self.paused = False
+        self.omens = -1
+        self.in_doubt_until = 0.0
+
+    def heed_omens(self) -> None:
+        """An engine ends its job by signalling all of its processes, in any order. Slurm sends SIGCONT first.
+
+        A task that ends of that has not ended by itself, so its record waits a moment for the worker's word.
+        """
+        self.omens = libc.signals(*_OMENS)
+        self.poller.register(self.omens, select.POLLIN)
 
     def pause(self, paused: bool) -> None:
         if paused and not self.paused:
@@ -87,9 +101,11 @@ class Watch:
         while self._pid or (self.trouble and not self._empty):
             self._step()
         status, rusage = self._last_exit
-        number = status & 0x7F
+        number, seconds = status & 0x7F, self.age - began
         exit_code = None if number else status >> 8
-        return Phase(name, pid, started, self.age - began, exit_code, number or None, bool(status & 0x80), rusage)
+        if number in _ENGINES_SIGNALS or self._events.in_doubt_until > self._seen:
+            self._await_word()
+        return Phase(name, pid, started, seconds, exit_code, number or None, bool(status & 0x80), rusage)
 
     def clear(self) -> int:
         """End what the phases left running, once it has had a chance to finish. Returns how many had to be ended."""
@@ -118,6 +134,16 @@ class Watch:
         except Trouble as trouble:
             self.trouble = self.trouble or trouble
 
+    def _await_word(self) -> None:
+        events, age, at_least = self._events, self.age, self._seen + SIGNAL_SECONDS
+        if events.omens < 0 or self.trouble:
+            return
+        while not events.supervisor.stop and (left := max(events.in_doubt_until, at_least) - self._seen) > 0:
+            self._step(left)
+        self.age = age
+        if events.supervisor.stop == "preempted":
+            self._stop(Trouble("preempted", "", exit_code=None))
+
     def _step(self, at_most: float = math.inf) -> None:
         events = self._events
         if not 0 < (timeout := self._tick_at - monotonic()) < at_most:  # the usual case skips `min`, which is slow
@@ -133,6 +159,9 @@ class Watch:
                 self._reap()
             elif descriptor == events.control:
                 self._heed(now)
+            elif descriptor == events.omens:
+                os.read(descriptor, _SIGNAL_BYTES)
+                events.in_doubt_until = now + OMEN_SECONDS
             else:
                 self._drain(descriptor)
         if now >= self._tick_at:

@@ -13,6 +13,7 @@ from jobyard.model.units import MILLI, parse_duration, parse_size
 T = TypeVar("T")
 SHORTEST_LEASE = 0.5
 NAME = r"[A-Za-z0-9][\w.-]{0,63}"  # of a host or an invitation
+_HOST = r"[\w.-]{1,253}|\[[0-9A-Fa-f:.]+\]"
 _BUILT_IN = ("host", "cpus", "mem", "gpus", "arch")
 
 
@@ -54,15 +55,26 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     cpus: float | None = None
     mem: str | None = None
     gpu_ids: str | None = None  # separated by commas
+    gpus: int | None = None  # so many of the cards that are detected
     resource: dict[str, int] = {}
     label: dict[str, str] = {}
     prolog: str = ""
     scratch: str | None = None  # the folder under which tasks get their TMPDIR
     store: str | None = None  # the size up to which staged inputs are kept there
     join: str | None = None  # the path of an invitation
+    trust: frozenset[str] = frozenset()  # other users, whose tasks may run under this worker's account
+    address: str | None = None  # by which other hosts reach its services
+    time: str | None = None  # its life, from the start of its process
+    requisition: str = ""  # if a pool started it
+    tunnel: int | None = None  # a descriptor, by which an ssh pool reaches it
 
     def host_name(self) -> str:
         return self.name or os.uname().nodename
+
+    def seconds(self) -> float | None:
+        if self.time is None:
+            return None
+        return _parsed("--time", self.time, parse_duration, lambda seconds: seconds > 0, "a duration, such as 4h")
 
     def store_bytes(self) -> int | None:
         if self.store is None:
@@ -77,9 +89,16 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     def check(self) -> None:
         self.mem_bytes()
         self.store_bytes()
-        if self.name is not None:
-            wanted = "a name of letters, digits, dots and dashes"
-            _parsed("--name", self.name, str, lambda name: bool(re.fullmatch(NAME, name, re.ASCII)), wanted)
+        self.seconds()
+        for option, name in [("--name", self.name), *(("--trust", user) for user in self.trust)]:
+            if name is not None:
+                wanted = "a name of letters, digits, dots and dashes"
+                _parsed(option, name, str, lambda name: bool(re.fullmatch(NAME, name, re.ASCII)), wanted)
+        if self.address is not None:
+            wanted = "a host's name or IP address, without a port"
+            _parsed("--address", self.address, str, lambda host: bool(re.fullmatch(_HOST, host, re.ASCII)), wanted)
+        if self.gpus is not None:
+            _parsed("--gpus", str(self.gpus), int, lambda count: 0 <= count <= 1e6, "a count of cards")
         if self.cpus is not None:
             _parsed("--cpus", f"{self.cpus:g}", float, lambda cpus: 1 / MILLI <= cpus <= 1e6, "a number above 0")
         if not all(0 <= amount < 1 << 62 for amount in self.resource.values()):

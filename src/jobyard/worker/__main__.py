@@ -14,13 +14,15 @@ from jobyard.launch import scratch, tree
 from jobyard.model.errors import JobyardError
 from jobyard.model.orders import WorkerKind
 from jobyard.model.settings import WorkerSettings
-from jobyard.worker import sweep
+from jobyard.worker import grant, sweep
 from jobyard.worker.service import Service
 
 
 async def serve(settings_json: str, kind: str = "joined", home: str | None = None) -> None:
     settings = msgspec.json.decode(settings_json, type=WorkerSettings)
     settings.check()
+    if kind == "joined":
+        settings = grant.applied(settings)
     service = Service(Home(home), settings, cast(WorkerKind, kind))
     os.chdir("/")
     # After an error that nobody expected, the agent cannot be trusted. The server will run its tasks again.

@@ -69,6 +69,11 @@ class Agent:
     def busy(self) -> bool:
         return any(held.running for held in self._held.values())
 
+    def working(self, now: float) -> bool:
+        """It has a task that is not paused."""
+        leased = now < self._launchers_lease().until
+        return any(leased or not run.rerunnable for held in self._held.values() for run in held.running.values())
+
     @property
     def gpus_in_use(self) -> set[str]:
         return {card for held in self._held.values() for card in held.order.allocation.gpu_ids}

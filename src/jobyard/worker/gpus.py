@@ -38,6 +38,13 @@ def detect() -> tuple[str, ...]:
     return tuple(card for card in split(visible) if _handle(card) is not None or card.startswith("MIG-"))
 
 
+def choose(count: int) -> list[str]:
+    """For a worker that was granted a number of cards, but not told which. Those that nobody uses come first."""
+    cards = detect() if count else ()
+    held = held_by_others(cards, ()) if cards else frozenset()
+    return sorted(cards, key=lambda card: card in held)[:count]
+
+
 def split(ids: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, (card.strip() for card in ids.split(",")))))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import signal
 from contextlib import suppress
@@ -24,7 +25,7 @@ from jobyard.worker.courier import Courier
 from jobyard.worker.dial import dial
 from jobyard.worker.launchers import Launchers
 from jobyard.worker.outbox import Outbox
-from jobyard.worker.readings import boot_time
+from jobyard.worker.readings import boot_time, process_age
 
 FIRST_RETRY = 0.01
 LONGEST_RETRY = 0.25
@@ -32,7 +33,12 @@ LONGEST_REMOTE_RETRY = 2
 DIAL_SECONDS = 10
 WELCOME_SECONDS = 60
 ORPHAN_SECONDS = 10  # that a worker with no cause to stay waits for an absent server
+POOLED_SECONDS = 60  # the same for a pool's worker, whose server may be moving to another host
+POOLED_HOLDING_SECONDS = 3600  # and for one whose paused tasks or records would be lost with it
+LAST_SECONDS = 30  # of its life, at most a tenth, in which a worker without a server stops its tasks by itself
 GPU_SECONDS = 2
+ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+WARNINGS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)  # that engines send ahead of a kill
 
 log = logging.getLogger("jobyard.worker")
 
@@ -55,16 +61,22 @@ class Service:
         self._gpu_ids: tuple[str, ...] = ()
         self._busy_gpus: frozenset[str] = frozenset()
         self._ticker: asyncio.TimerHandle | None = None
+        self._told_to_end = False
+        self._life = settings.seconds() or math.inf
+        self._ends = boot_time() - process_age() + self._life
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
         """Returns when the worker has left. Raises `Refused` if the server will not have it."""
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        loop = asyncio.get_running_loop()
+        for number in ENDINGS:
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:  # nohup is respected
-                asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+                loop.add_signal_handler(number, self._on_ending)
+        for number in WARNINGS:
+            loop.add_signal_handler(number, self._begin_leaving, f"it was warned by {number.name}")
         self._swept = sweep.sweep_dead(self.root)
         self._launchers.warm_up(1 if self._courier else self._survey().offer.cpus // MILLI)
-        chores = [asyncio.create_task(self._keep_connected()), asyncio.create_task(self._watch_gpus())]
+        chores = [asyncio.create_task(each) for each in (self._keep_connected(), self._watch_gpus(), self._live())]
         while not self._ended.done():
             done, _ = await asyncio.wait([self._ended, *chores], return_when=asyncio.FIRST_COMPLETED)
             chores = [chore for chore in chores if chore not in done]
@@ -98,12 +110,32 @@ class Service:
         self._agent.on_launcher_message(allocation, message)
         self._launchers.set_reading(not self._agent.outbox.full)
 
-    def _on_signal(self) -> None:
-        if self._agent.leaving or (self._agent.idle and not self._agent.welcomed):
+    def _on_ending(self) -> None:
+        """An engine may repeat itself, and kills when its own patience is up."""
+        if self._told_to_end and not self._settings.requisition:
             self.leave()
-        else:
-            log.info("leaving: tasks are being stopped, to run elsewhere (a second signal ends them at once)")
+        self._told_to_end = True
+        self._begin_leaving(
+            "it was told to end" + " (a second signal kills at once)" * (not self._settings.requisition)
+        )
+
+    def _begin_leaving(self, reason: str) -> None:
+        if self._agent.idle and not self._agent.welcomed:
+            self.leave()
+        elif not self._agent.leaving:
+            log.info("leaving, since %s: tasks are being stopped, to run elsewhere", reason)
             self._agent.begin_leaving()
+
+    async def _live(self) -> None:
+        """A server that is there stops the tasks in time."""
+        last_seconds = min(LAST_SECONDS, self._life / 10)
+        while 0 < (left := self._ends - boot_time()) < math.inf:
+            if left <= last_seconds and not self._agent.welcomed:
+                self._begin_leaving("its time is nearly up")
+            await asyncio.sleep(min(max(left - last_seconds, 0.1), 60))
+        if left <= 0:
+            log.info("leaving, since its time is up")
+            self.leave()
 
     async def _keep_connected(self) -> None:
         pause, needed_at, complaint = FIRST_RETRY, boot_time(), ""
@@ -119,9 +151,10 @@ class Service:
             else:
                 if await self._converse(channel, closed):
                     pause, needed_at, complaint = FIRST_RETRY, boot_time(), ""
-            if self._has_cause_to_stay():
+            if (patience := self._patience()) == math.inf:
                 needed_at = boot_time()
-            elif boot_time() - needed_at > ORPHAN_SECONDS:
+            elif boot_time() - needed_at > patience:
+                log.info("leaving, since the server stays away")
                 self.leave()
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_REMOTE_RETRY if self._invitation else LONGEST_RETRY)
@@ -140,11 +173,16 @@ class Service:
         self._agent.disconnected()
         return welcomed
 
-    def _has_cause_to_stay(self) -> bool:
-        """Those that the server started end with it, once they hold nothing; the next server starts its own."""
-        if self._agent.leaving:
-            return self._agent.busy
-        return self._kind == "joined" or (not self._agent.idle and os.path.exists(self._home.database))
+    def _patience(self) -> float:
+        """With an absent server. Those that it started end once they hold nothing; the next server starts its own."""
+        agent = self._agent
+        if self._settings.requisition and not (agent.working(boot_time()) or (agent.leaving and not agent.busy)):
+            return POOLED_SECONDS if agent.idle else POOLED_HOLDING_SECONDS
+        if agent.leaving:
+            stays = agent.busy
+        else:
+            stays = self._kind == "joined" or (not agent.idle and os.path.exists(self._home.database))
+        return math.inf if stays else ORPHAN_SECONDS
 
     def _on_greeted(self, body: bytearray) -> None:
         assert self._channel
@@ -179,6 +217,9 @@ class Service:
             [],
             self._swept,
             self._busy_gpus,
+            requisition=self._settings.requisition,
+            lifetime=None if self._ends == math.inf else self._ends - boot_time(),
+            trust=self._settings.trust,
         )
 
     def _on_order(self, body: bytearray) -> None:
