@@ -1,1 +1,1 @@
-"""Submits, lists and cancels workers on another scheduler. Decides nothing."""
+"""Submits, lists and cancels jobs on other schedulers, through their own commands. It decides nothing."""
