@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import IO
 
 from msgspec import Struct
@@ -32,6 +33,8 @@ class Outbox:
         self._serial = 0
         self._sent_bytes = 0
         self._memory_bytes = 0
+        self.confirmed = 0  # a serial, as is the next
+        self.last_result = 0  # of the newest report that decides something
 
     def __bool__(self) -> bool:
         return bool(self._sent or self._unsent)
@@ -44,6 +47,8 @@ class Outbox:
     def put(self, report: Report) -> None:
         self._serial += 1
         framed = frame(Delivery(self._serial, report))
+        if report.records or report.last:
+            self.last_result = self._serial
         closes = (report.allocation, report.batch) if report.last else None
         offset = self._spill(framed) if self._memory_bytes > MEMORY_BYTES else None
         self._unsent.append(_Entry(self._serial, len(framed), framed if offset is None else offset, closes))
@@ -54,16 +59,25 @@ class Outbox:
             entry = self._unsent.popleft()
             self._sent.append(entry)
             self._sent_bytes += entry.size
-            if isinstance(entry.content, bytes):
-                yield entry.content
-            elif self._spool:
-                yield os.pread(self._spool.fileno(), entry.size, entry.content)
+            yield self._frame_of(entry)
+
+    def copy(self, after: int, size: int) -> tuple[int, list[bytes]]:
+        """The frames that follow a serial, up to about this size, with the serial of the last."""
+        frames = []
+        for entry in chain(self._sent, self._unsent):
+            if entry.serial > after:
+                frames.append(self._frame_of(entry))
+                after, size = entry.serial, size - entry.size
+                if size <= 0:
+                    break
+        return after, frames
 
     def confirm(self, serial: int) -> list[tuple[int, int]]:
         """Returns the allocation and id of each batch that may now be forgotten."""
         closed = []
         while self._sent and self._sent[0].serial <= serial:
             entry = self._sent.popleft()
+            self.confirmed = entry.serial
             self._sent_bytes -= entry.size
             self._memory_bytes -= entry.size * isinstance(entry.content, bytes)
             closed += [entry.closes] if entry.closes else []
@@ -77,6 +91,12 @@ class Outbox:
         self._unsent.extendleft(reversed(self._sent))
         self._sent.clear()
         self._sent_bytes = 0
+
+    def _frame_of(self, entry: _Entry) -> bytes:
+        if isinstance(entry.content, bytes):
+            return entry.content
+        assert self._spool
+        return os.pread(self._spool.fileno(), entry.size, entry.content)
 
     def _spill(self, framed: bytes) -> int | None:
         try:

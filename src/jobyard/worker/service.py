@@ -16,6 +16,7 @@ from jobyard.model.orders import GpusBusy, Hello, Order, Post, Report, WorkerKin
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import WorkerSettings
 from jobyard.model.units import MILLI
+from jobyard.wire import unconfirmed
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import Greeted, Refusal
 from jobyard.wire.tls import Invitation
@@ -23,6 +24,7 @@ from jobyard.worker import gpus, survey, sweep
 from jobyard.worker.agent import Agent
 from jobyard.worker.courier import Courier
 from jobyard.worker.dial import dial
+from jobyard.worker.keeper import Keeper
 from jobyard.worker.launchers import Launchers
 from jobyard.worker.outbox import Outbox
 from jobyard.worker.readings import boot_time, process_age
@@ -53,7 +55,8 @@ class Service:
         self.root = survey.scratch_root(settings)
         self._agent = Agent(self, Outbox(os.fsdecode(self.root)))
         post = Post(settings.host_name(), b"", b"")
-        self._launchers = Launchers(self.id, self.root, post, self._on_launcher_message, self._agent.on_launcher_died)
+        self._launchers = Launchers(self.id, self.root, post, self._on_launcher_message, self._on_launcher_died)
+        self._keeper = Keeper(self._agent.outbox, self.id, post.host)
         self._courier = Courier(sweep.folder_of(self.root, self.id)) if kind == "courier" else None
         self._channel: Channel | None = None
         self._yard: str | None = None
@@ -82,6 +85,8 @@ class Service:
             chores = [chore for chore in chores if chore not in done]
             for each in done:
                 each.result()
+        self.hang_up()
+        await self._keeper.finish()
 
     # The agent's ports.
 
@@ -108,7 +113,15 @@ class Service:
 
     def _on_launcher_message(self, allocation: int, message: Report | Ask) -> None:
         self._agent.on_launcher_message(allocation, message)
+        self._review_outbox()
+
+    def _on_launcher_died(self, allocation: int) -> None:
+        self._agent.on_launcher_died(allocation)
+        self._review_outbox()
+
+    def _review_outbox(self) -> None:
         self._launchers.set_reading(not self._agent.outbox.full)
+        self._keeper.review(self._agent.welcomed)
 
     def _on_ending(self) -> None:
         """An engine may repeat itself, and kills when its own patience is up."""
@@ -171,13 +184,14 @@ class Service:
         await closed.wait()
         self._channel = None
         self._agent.disconnected()
+        self._review_outbox()
         return welcomed
 
     def _patience(self) -> float:
         """With an absent server. Those that it started end once they hold nothing; the next server starts its own."""
         agent = self._agent
         if self._settings.requisition and not (agent.working(boot_time()) or (agent.leaving and not agent.busy)):
-            return POOLED_SECONDS if agent.idle else POOLED_HOLDING_SECONDS
+            return POOLED_SECONDS if self._keeper.safe and not agent.busy else POOLED_HOLDING_SECONDS
         if agent.leaving:
             stays = agent.busy
         else:
@@ -193,6 +207,7 @@ class Service:
             self.leave(Refused("The server's home was replaced by a new one.", "Start this worker again."))
         else:
             self._yard, self._channel.on_frame = reply.yard, self._on_order
+            self._keeper.use(unconfirmed.folder_in(self._home, reply.yard))
             self._agent.connected(self._survey(), boot_time())
 
     def _survey(self) -> Hello:
@@ -233,7 +248,7 @@ class Service:
             return
         welcomed = self._agent.welcomed
         self._agent.on_order(order)
-        self._launchers.set_reading(not self._agent.outbox.full)
+        self._review_outbox()
         if self._agent.welcomed and not welcomed:
             log.info("%s is connected", self._launchers.post.host)
             self._tick()
