@@ -28,6 +28,7 @@ from jobyard.worker.keeper import Keeper
 from jobyard.worker.launchers import Launchers
 from jobyard.worker.outbox import Outbox
 from jobyard.worker.readings import boot_time, process_age
+from jobyard.worker.tunnel import Tunnel
 
 FIRST_RETRY = 0.01
 LONGEST_RETRY = 0.25
@@ -51,6 +52,7 @@ class Service:
         self._settings = settings
         self._kind = kind
         self._invitation = Invitation.read(settings.join) if settings.join else None
+        self._tunnel = None if settings.tunnel is None else Tunnel(settings.tunnel)
         self.id = os.urandom(6).hex()
         self.root = survey.scratch_root(settings)
         self._agent = Agent(self, Outbox(os.fsdecode(self.root)))
@@ -157,7 +159,7 @@ class Service:
             channel = Channel(self._on_greeted, closed.set)
             try:
                 async with asyncio.timeout(DIAL_SECONDS):
-                    await dial(channel, self._home, self._invitation)
+                    await (self._tunnel.dial(channel) if self._tunnel else dial(channel, self._home, self._invitation))
             except OSError as error:
                 if complaint != (complaint := str(error) or "it does not answer"):
                     log.info("waiting for the server: %s", complaint)
