@@ -99,6 +99,7 @@ class Machine(Struct, frozen=True):
     uid: int
     gid: int
     scheduler: dict[str, str]  # the ids that another scheduler gave this worker
+    requisition: str = ""  # if a pool started its worker
 
 
 class Conditions(Struct, frozen=True):

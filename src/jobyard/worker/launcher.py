@@ -7,7 +7,6 @@ import gc
 import math
 import os
 import select
-import signal
 import socket
 from collections import deque
 from contextlib import suppress
@@ -56,6 +55,7 @@ class Launcher:
         self._frames = Frames()
         self._post = Post("", b"", b"")
         self._events = Events(self, libc.child_signals(), scratch.Scratch(b""))
+        self._events.heed_omens()
         self._lease = 0.0
         self._allocation: tuple[Runner, StepSpec] | None = None
         self._queue: deque[_Batch] = deque()
@@ -298,8 +298,6 @@ def _close_strays() -> None:
 def main() -> None:
     _close_strays()
     tree.become_root()
-    for ignored in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # it is for the worker to end tasks, in good order
-        signal.signal(ignored, signal.SIG_IGN)
     gc.freeze()
     Launcher().serve()
 
