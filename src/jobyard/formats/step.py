@@ -60,6 +60,10 @@ def build_step(draft: Draft, words: list[Option], given: Given, site: Site, inhe
     policy = read_policy(given).values  # before any input is consumed
     replicas = _replicas(given, policy)
     waits = [After(kind, address=_address(use)) for key, kind in WAITS.items() for use in uses(given, key)]
+    if is_on(given, "resident") or "init_time" in given:
+        from jobyard.formats import resident
+
+        resident.check_options(given)
     source = _read_tasks(words, given, inherited) or _tasks_of_other_job(waits, given, site)
     compiler = _compiler(source, given, draft.literal)
     files: Sequence[File] = ()
@@ -72,6 +76,8 @@ def build_step(draft: Draft, words: list[Option], given: Given, site: Site, inhe
         files = declarations.files
     else:
         program = read_program(words, given, compiler)
+    if is_on(given, "resident"):
+        program = resident.for_lines(program, source, given)
     if program.stdout or program.stderr:
         from jobyard.formats.streams import check_streams
 
@@ -140,7 +146,8 @@ def _compiler(source: Source, given: Given, literal: bool) -> Compiler:
 
     from jobyard.formats.array_compiler import ArrayCompiler
 
-    return ArrayCompiler(source, appends_item="each" in given or "each_line" in given)
+    has_items = "each" in given or "each_line" in given
+    return ArrayCompiler(source, appends_item=has_items and not is_on(given, "resident"))
 
 
 def _as_typed(word: str) -> str:

@@ -19,6 +19,13 @@ class FetchCheckpoint(Struct, tag=True):
     after: int
 
 
+class FetchBlob(Struct, tag=True):
+    """Answered with the size of this blob of the job's, and the block that begins at the offset."""
+
+    key: bytes
+    offset: int
+
+
 class Survey(Struct, tag=True):
     """Answered with a `Surveyed`."""
 
@@ -53,7 +60,7 @@ class Seal(Struct, tag=True):
     listings: dict[int, Listing]
 
 
-Request = FetchCheckpoint | Survey | Read | Write | Seal
+Request = FetchCheckpoint | FetchBlob | Survey | Read | Write | Seal
 
 
 class Ask(Struct, tag=True):

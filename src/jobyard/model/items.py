@@ -81,7 +81,24 @@ class Rows(_Items, frozen=True):
         return [row[self.key], row[self.key], *row]
 
 
-Items = Single | Indexes | Grid | Rows
+class Calls(Rows, frozen=True):
+    """Of Python functions. They are added while the job runs, so it is the step that knows how many there are."""
+
+    count: int = 0
+
+    def values(self, position: int, row: Row) -> Row:
+        return [b"%d" % (position + 1), row[0]]
+
+    def position(self, name: bytes) -> int | None:
+        return number - 1 if (number := _number(name)) else None
+
+
+Items = Single | Indexes | Grid | Rows | Calls
+
+
+def line_of(values: Row) -> bytes:
+    """What a resident process reads: the item, or else a row's cells or the parameters' values, between tabs."""
+    return b"\t".join(values[FIRST_COLUMN:] or values[ITEM:])
 
 
 def _number(name: bytes) -> int | None:

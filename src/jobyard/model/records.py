@@ -30,7 +30,7 @@ PhaseName = Literal[
     "prolog", "setup", "init", "stage-in", "pre", "command", "post", "cleanup", "stage-out", "check", "publish"
 ]
 Hit = Literal["", "whole", "hollow"]  # hollow: its success holds, but its temps are gone
-Stream = Literal["stdout", "stderr", "checkpoint"]
+Stream = Literal["stdout", "stderr", "checkpoint", "result"]
 
 # The names of `Phase.rusage`, in the order of getrusage(2).
 RUSAGE_FIELDS = (
@@ -73,6 +73,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     files: tuple[FileRecord, ...] = ()
     hit: Hit = ""
     miss: str = ""  # why the cache did not do
+    answer: bytes = b""  # of a call: what it returned or raised, unless that is large and so among its chunks
 
 
 class Chunk(Struct, array_like=True, gc=False):

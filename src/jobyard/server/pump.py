@@ -10,7 +10,7 @@ import logging
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -57,6 +57,7 @@ class _Entry:
     new_work: bool = False  # it is refused while the disk is short of room
     alone: bool = False  # it was in a commit that failed, perhaps through no fault of its own
     result: int | Refused = 0
+    besides: Sequence[Change] = ()  # committed with it, unless it is refused or changes nothing
 
 
 class Pump:
@@ -85,11 +86,15 @@ class Pump:
         self._enqueue(_Entry(work, channel))
 
     def request(
-        self, work: Work | Callable[[Store], Work], command: str = "", new_work: bool = False
+        self,
+        work: Work | Callable[[Store], Work],
+        command: str = "",
+        new_work: bool = False,
+        besides: Sequence[Change] = (),
     ) -> "asyncio.Future[int]":
         """A callable makes its event from the store. A command's id is carried out once."""
         waiter = asyncio.get_running_loop().create_future()
-        self._enqueue(_Entry(work, command=command, waiter=waiter, new_work=new_work))
+        self._enqueue(_Entry(work, command=command, waiter=waiter, new_work=new_work, besides=besides))
         return waiter
 
     async def run(self) -> None:
@@ -127,6 +132,7 @@ class Pump:
                 entry.result = work
             elif not callable(work) and (outcome := self._decide(entry, work)):
                 changes += outcome.changes
+                changes += entry.besides if outcome.changes else ()
                 effects += [(effect, entry.channel) for effect in outcome.effects]
                 entry.result = outcome.answer
                 if entry.command:

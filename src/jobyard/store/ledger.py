@@ -86,7 +86,7 @@ class Ledger:
             self.keep(
                 report.step,
                 report.number,
-                [c for c in report.chunks if c.position in lost and c.stream != "checkpoint"],
+                [c for c in report.chunks if c.position in lost and c.stream in ("stdout", "stderr")],
             )
 
     def keep(self, step: int, number: int, chunks: list[Chunk]) -> None:
@@ -98,7 +98,7 @@ class Ledger:
                 if self._database.value("has_chunk", step, chunk.position, number, chunk.serial):
                     continue  # sent again; a second copy in the pack would have no row by which to erase it
                 pack = self._packs.path(self._reader.spec(step).job, step, chunk.position, number, chunk.stream)
-                data, offset = None, self._packs.append(pack, chunk.data)
+                data, offset = None, self._packs.write(pack, chunk.data)
             rows.append((step, chunk.position, number, chunk.serial, chunk.stream, len(chunk.data), offset, data))
         self._database.run_many("add_chunk", rows)
 

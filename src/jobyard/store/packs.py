@@ -1,4 +1,4 @@
-"""Large chunks live outside the database: a job's output in one file, and each checkpoint in its own."""
+"""What is large lives outside the database: a job's output in one file; each checkpoint, result or blob in its own."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from pathlib import Path
 from jobyard.model.records import Stream
 
 INLINE_LIMIT = 32 << 10
+_APART: tuple[Stream, ...] = ("checkpoint", "result")
 
 
 class Packs:
@@ -16,18 +17,22 @@ class Packs:
         self._appending: dict[Path, tuple[int, int]] = {}  # descriptor, and size at the last commit
 
     def path(self, job: int, step: int, position: int, number: int, stream: Stream) -> Path:
-        return (
-            self._folder / str(job) / (f"checkpoint-{step}-{position}-{number}" if stream == "checkpoint" else "output")
-        )
+        return self._folder / str(job) / (f"{stream}-{step}-{position}-{number}" if stream in _APART else "output")
 
-    def append(self, path: Path, data: bytes) -> int:
-        """Returns the offset."""
+    def blob(self, job: int, key: bytes) -> Path:
+        return self._folder / str(job) / f"blob-{key.decode()}"
+
+    def blobs(self, job: int) -> list[Path]:
+        return list((self._folder / str(job)).glob("blob-*"))
+
+    def write(self, path: Path, data: bytes, offset: int | None = None) -> int:
+        """By default at the end. Returns the offset."""
         if path not in self._appending:
             path.parent.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
             self._appending[path] = descriptor, os.fstat(descriptor).st_size
-        with open(self._appending[path][0], "ab", closefd=False) as file:
-            offset = file.tell()
+        with open(self._appending[path][0], "wb", closefd=False) as file:
+            offset = file.seek(0, os.SEEK_END) if offset is None else file.seek(offset)
             file.write(data)
         return offset
 
@@ -58,7 +63,7 @@ class Packs:
             return file.read(size)
 
     def erase(self, path: Path, stream: Stream, offset: int, size: int) -> None:
-        if stream == "checkpoint":
+        if stream in _APART:
             path.unlink(missing_ok=True)
         else:
             with path.open("r+b") as file:

@@ -11,6 +11,7 @@ import socket
 from collections import deque
 from contextlib import suppress
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -24,14 +25,18 @@ from jobyard.model.items import Row
 from jobyard.model.orders import Allocate, Lease, Post, Recall, Release, Report, Run
 from jobyard.model.process import ProcessId
 from jobyard.model.ranges import Ranges
-from jobyard.model.records import Cause, Chunk
+from jobyard.model.records import Cause, Chunk, Record
 from jobyard.model.spec import Context, StepSpec
 from jobyard.wire.frames import READ_SIZE, Frames, frame
 from jobyard.worker.readings import boot_time, conditions
 from jobyard.worker.sweep import MARK, TASK_FILE
 
+if TYPE_CHECKING:
+    from jobyard.launch.resident.runner import ResidentRunner
+
 CHANNEL = 3
 REPORT_SECONDS = 0.3  # that a record waits, at most, for others to travel with
+CALL_REPORT_SECONDS = 0.01  # a program is waiting for these
 REPORT_BYTES = 1 << 19
 
 _Message = Post | Allocate | Run | Recall | Release | Lease | Reply
@@ -58,6 +63,8 @@ class Launcher:
         self._events.heed_omens()
         self._lease = 0.0
         self._allocation: tuple[Runner, StepSpec] | None = None
+        self._resident: ResidentRunner | None = None  # the allocation's runner, if it is one
+        self._report_seconds = REPORT_SECONDS
         self._queue: deque[_Batch] = deque()
         self._streak = 0
         # Of the batch that is being run:
@@ -67,7 +74,7 @@ class Launcher:
         self._report_bytes = 0
         # Of the attempt that is being run:
         self.stop: Cause | None = None
-        self._position = -1
+        self._running = -1
         self._told: tuple[int, str] = (0, "")
         self._asked = 0
         self._replies: dict[int, Reply] = {}
@@ -89,34 +96,57 @@ class Launcher:
         self._replies.clear()
         runner.begin(_terms(order))
         while batch.unstarted and self.may_run():
-            position, row = batch.unstarted.popleft()
-            self._position, self.stop = position, None
-            try:
-                if position in order.twins:
-                    raise Deferred
-                record = runner.run(position, spec.items.values(position, row))
-            except Deferred:
-                self._report.deferred[position] = order.twins.get(position)
-                continue
-            finally:
-                self._position = -1
-            self._report.records.append(record)
-            self._streak = self._streak + 1 if record.trouble or record.exit_code != 0 else 0
-            if record.trouble == "host" or 0 < order.tolerance <= self._streak:
-                batch.deadline = 0
-                for queued in self._queue:
-                    queued.deadline = 0
-            now = monotonic()
-            if now >= batch.deadline:
+            self.stop = None
+            if self._resident:
+                self._resident.feed(batch.unstarted)
+            elif record := self._run_next(runner, spec, batch):
+                self.take([record])
+            if monotonic() >= batch.deadline:
                 break
-            if now >= self._report_due or self._report_bytes > REPORT_BYTES:
-                self._send_report()
-            elif self._report_due == math.inf:
-                self._report_due = now + REPORT_SECONDS
         self._batch = None
         self._report.returned, self._report.last = _positions(batch) or None, True
         self._send_report()
         self.attend()
+
+    def _run_next(self, runner: Runner, spec: StepSpec, batch: _Batch) -> Record | None:
+        """None if the task is deferred."""
+        position, row = batch.unstarted.popleft()
+        self._running, twin = position, batch.order.twins.get(position)
+        try:
+            if twin:
+                raise Deferred
+            return runner.run(position, spec.items.values(position, row))
+        except Deferred:
+            self._report.deferred[position] = twin
+            return None
+        finally:
+            self._running = -1
+
+    @property
+    def _position(self) -> int:
+        """Of the task that is running, or -1."""
+        return self._resident.position if self._resident else self._running
+
+    def take(self, records: list[Record]) -> None:
+        assert self._batch
+        self._report.records += records
+        for record in records:
+            self._report_bytes += len(record.answer)
+            self._streak = self._streak + 1 if record.trouble or record.exit_code != 0 else 0
+            if self._streak and (_spoils_the_rest(record) or 0 < self._batch.order.tolerance <= self._streak):
+                for batch in (self._batch, *self._queue):
+                    batch.deadline = 0
+        if self._resident and not self._batch.deadline:
+            self._resident.retract()
+        now = monotonic()
+        if now >= self._report_due or self._report_bytes > REPORT_BYTES:
+            self._send_report()
+        elif self._report_due == math.inf:
+            self._report_due = now + self._report_seconds
+
+    def ready(self, seconds: float) -> None:
+        self._report.ready = seconds
+        self._send_report()
 
     # What an attempt needs of its supervisor.
 
@@ -128,10 +158,10 @@ class Launcher:
         now, batches = monotonic(), [self._batch, *self._queue] if self._batch else list(self._queue)
         for batch in batches:
             if now >= batch.deadline:
-                self._give_back(batch, _positions(batch))
+                self._give_back(batch, self._unstarted(batch))
         if now >= self._report_due:
             self._send_report()
-        due = min([self._report_due, *(batch.deadline for batch in batches if batch.unstarted)]) - now
+        due = min([self._report_due, *(batch.deadline for batch in batches if batch.deadline > now)]) - now
         lease_left = self._lease - boot_time()
         return min(due, lease_left) if lease_left > 0 else due
 
@@ -208,7 +238,7 @@ class Launcher:
             case Release():
                 if self._allocation:
                     self._allocation[0].close()
-                self._allocation = None
+                self._allocation = self._resident = None
             case Reply():
                 self._replies[message.serial] = message
             case Post():
@@ -219,7 +249,7 @@ class Launcher:
     def _recall(self, recall: Recall) -> None:
         for batch in [self._batch, *self._queue]:
             if batch and batch.order.batch == recall.batch:
-                self._give_back(batch, recall.tasks & _positions(batch))
+                self._give_back(batch, recall.tasks & self._unstarted(batch))
                 if batch is self._batch and self._position in recall.tasks:
                     self.stop = recall.stop or self.stop
 
@@ -236,7 +266,18 @@ class Launcher:
         )
         assignment.offer, assignment.prolog, assignment.store_bytes = post.offer, post.prolog, post.store_bytes
         assignment.publishing = order.publishing
+        self._report_seconds = CALL_REPORT_SECONDS if spec.program.resident == "calls" else REPORT_SECONDS
+        if spec.program.resident:
+            from jobyard.launch.resident.runner import ResidentRunner  # the plain path has no use for it
+
+            self._resident = ResidentRunner(self._events, assignment, spec.items, self)
+            return self._resident, spec
         return Runner(self._events, assignment), spec
+
+    def _unstarted(self, batch: _Batch) -> Ranges:
+        if self._resident and batch is self._batch:
+            self._resident.retract()
+        return _positions(batch)
 
     def _give_back(self, batch: _Batch, tasks: Ranges) -> None:
         if not tasks:
@@ -280,6 +321,11 @@ def _terms(order: Run) -> Terms:
     terms = Terms(order.number, order.limits, order.resumed, order.checkpoint > 0, order.rebuild, order.tentative)
     terms.produced_on, terms.produced, terms.precedents = order.produced_on, order.produced, order.precedents
     return terms
+
+
+def _spoils_the_rest(record: Record) -> bool:
+    """The host is at fault, or a resident process did not get ready."""
+    return record.trouble == "host" or any(phase.name == "init" for phase in record.phases[-1:] if record.trouble)
 
 
 def _blank_report(order: Run) -> Report:

@@ -1,0 +1,1 @@
+"""Tasks that are fed to one long-lived process: as lines, or as Python calls."""

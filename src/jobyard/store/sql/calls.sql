@@ -1,0 +1,8 @@
+-- name: decisive_records
+-- Those that have ended since this id, of the attempts by which their tasks succeeded or failed.
+SELECT id, record FROM attempts INDEXED BY attempts_by_job
+WHERE job_id = ? AND id > ? AND outcome IN ('succeeded', 'failed') ORDER BY id;
+
+-- name: drop_results
+DELETE FROM chunks WHERE step_id = :step AND position >= :start AND position < :stop AND stream = 'result'
+RETURNING position, number, stream, size, pack_offset;
