@@ -5,24 +5,11 @@ import resource
 from collections.abc import Mapping
 from contextlib import suppress
 
+from jobyard.model.environments import describing_host
 from jobyard.model.spec import Context
 
 Environment = dict[bytes, bytes]
 
-_OF_THE_HOST = {b"HOSTNAME", b"HOST", b"XDG_RUNTIME_DIR", b"CUDA_VISIBLE_DEVICES", b"TMPDIR"}
-_SCHEDULER_PREFIXES = (b"SLURM_", b"SLURMD_", b"SGE_", b"PBS_", b"LSB_", b"_CONDOR_")
-# Names so plain that they are Grid Engine's only inside one of its jobs.
-_GRID_ENGINE = {
-    b"JOB_ID",
-    b"JOB_NAME",
-    b"JOB_SCRIPT",
-    b"NSLOTS",
-    b"NHOSTS",
-    b"NQUEUES",
-    b"QUEUE",
-    b"PE",
-    b"PE_HOSTFILE",
-}
 _SET_FOR_EACH_TASK = {
     b"JOBYARD_" + name
     for name in (
@@ -43,14 +30,9 @@ _LAUNCHER_NEEDS = {"CPU": None, "AS": None, "DATA": None, "FSIZE": None, "NOFILE
 
 
 def environment(context: Context, here: Mapping[bytes, bytes]) -> Environment:
-    inherited = context.env.keys() - _describing_host(context.env) - _SET_FOR_EACH_TASK
+    inherited = context.env.keys() - describing_host(context.env) - _SET_FOR_EACH_TASK
     kept = {name: value for name, value in context.env.items() if name in inherited}
-    return kept | {name: here[name] for name in _describing_host(here)}
-
-
-def _describing_host(env: Mapping[bytes, bytes]) -> set[bytes]:
-    named = _OF_THE_HOST | _GRID_ENGINE if b"SGE_JOB_SPOOL_DIR" in env else _OF_THE_HOST
-    return {name for name in env if name in named or name.startswith(_SCHEDULER_PREFIXES)}
+    return kept | {name: here[name] for name in describing_host(here)}
 
 
 def take_on(context: Context) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import signal
 import sys
@@ -10,21 +11,25 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from jobyard.launch import checksums, counter, libc, scratch, tree
+from jobyard.launch import checksums, counter, libc, placing, scratch, tree
 from jobyard.launch.assignment import Assignment, Terms, own_variables
 from jobyard.launch.checksums import Checksums
 from jobyard.launch.runner import Runner
 from jobyard.launch.troubles import legible
 from jobyard.launch.watch import Events
-from jobyard.model import errands
+from jobyard.model import errands, placed
 from jobyard.model.errands import Ask, Errand, Reply, Request, Scope
 from jobyard.model.errors import Refused
 from jobyard.model.files import Place, local_path
-from jobyard.model.items import ITEM, TASK, Row
+from jobyard.model.items import ITEM, TASK, Row, line_of
 from jobyard.model.records import Cause, Chunk, Record
 from jobyard.model.replay import Replay
 from jobyard.model.spec import Program, bash
 from jobyard.model.templates import fill
+
+# No argument holds a NUL, so until a script is quoted these can stand for its variables.
+_VARIABLE = re.compile(rb"\0(\w+)\0")
+_ENCLOSED = b"\0JOBYARD_ENCLOSED\0"
 
 
 class _Terminal:
@@ -73,7 +78,7 @@ class _Terminal:
 
 def run(replay: Replay, debug: bool = False, force: bool = False) -> int:
     """Returns the exit code that a shell would give. With `debug`, a shell takes the command's place."""
-    program, limits = _for_terminal(replay.program), replay.limits
+    program, limits = _for_terminal(_as_command(replay)), replay.limits
     limits = replace(limits, checkpoint_at=limits.checkpoint_at and math.inf)
     scope = errands.scope(program, replay.context.cwd, replay.values, replay.job, replay.host, (0, 0, replay.number))
     if not force:
@@ -115,6 +120,20 @@ def _attempt(assignment: Assignment, terms: Terms, values: Row, scope: Scope) ->
         scratch.remove(scope.staging)
 
 
+def _as_command(replay: Replay) -> Program:
+    """A resident process is started for this one line."""
+    program = replay.program
+    if program.resident == "calls":
+        raise Refused(
+            "A call cannot be replayed, since it is no command.",
+            "Call the function in Python, with the same arguments.",
+        )
+    if not program.resident:
+        return program
+    feeder = [*bash(rb'printf "%s\n" "$0" | "$@"'), line_of(replay.values)]
+    return replace(program, resident="", argv=(*((word,) for word in feeder), *program.argv))
+
+
 def _for_terminal(program: Program) -> Program:
     """It always runs, its streams go to the terminal, and it stages apart from its job."""
     outputs = tuple(each for each in program.outputs if each.path not in (program.stdout, program.stderr))
@@ -143,7 +162,10 @@ def _is_published(place: Place, folder: bytes, failed_during: tuple[float, float
 
 def script(replay: Replay) -> bytes:
     """The attempt as bash. What it inherited is left out, since an environment may hold secrets."""
-    program, values = replay.program, replay.values
+    program, values = _as_command(replay), replay.values
+    if program.placed:
+        known = {placed.TMPDIR: b"\0TMPDIR\0", placed.RESTARTED: b"0"}
+        program = placed.settled(program, placing.facts(_variables(replay), _ENCLOSED) | known)
     directory = os.path.join(replay.context.cwd, fill(program.cwd, values)) if program.cwd else replay.context.cwd
     variables = _variables(replay) | {b"JOBYARD_TASK": values[TASK], b"JOBYARD_ITEM": values[ITEM]}
     variables |= {b"JOBYARD_ATTEMPT": b"%d" % replay.number, b"JOBYARD_PROGRESS": b"/dev/null"}
@@ -158,12 +180,19 @@ def script(replay: Replay) -> bytes:
         b"umask %03o" % replay.context.umask,
         _new_folder(b"JOBYARD_CHECKPOINT_DIR") if replay.limits.checkpoint_at else b"",
         _new_folder(b"TMPDIR"),
+        _new_folder(b"JOBYARD_ENCLOSED") if program.enclosures else b"",
+        *(_writing(name, fill(content, values)) for name, content in program.enclosures),
         *(_quoted([b"export", b"=".join(pair)]) for pair in variables.items()),
         _quoted([b"eval", program.setup]) + b" || exit" if program.setup else b"",
         _quoted([b"trap", _quoted(bash(program.cleanup)), b"EXIT"]) if program.cleanup else b"",
         b" &&\n".join(filter(None, work)),
     ]
-    return b"".join(line + b"\n" for line in lines if line)
+    return _VARIABLE.sub(b"""'"$\\1"'""", b"".join(line + b"\n" for line in lines if line))
+
+
+def _writing(name: bytes, content: bytes) -> bytes:
+    escaped = content.replace(b"\\", b"\\\\").replace(b"\0", b"\\0000")
+    return _quoted([b"printf", b"%b", escaped]) + b" > " + _quoted([b"%s/%s" % (_ENCLOSED, name)])
 
 
 def _new_folder(variable: bytes) -> bytes:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from jobyard.launch import cgroups, inheritance, preparation, scratch
+from jobyard.launch import cgroups, inheritance, placing, preparation, scratch
 from jobyard.launch.assignment import Assignment, Terms
 from jobyard.launch.attempt import Attempt, ending_of
 from jobyard.launch.inheritance import Environment
@@ -30,6 +30,9 @@ class Deferred(Exception):
 
 class Runner:
     def __init__(self, events: Events, assignment: Assignment) -> None:
+        self._enclosed = os.path.join(events.scratch.folder, b"enclosed") if assignment.program.placed else b""
+        if self._enclosed:
+            assignment = placing.place(assignment, self._enclosed)
         self.events = events
         self.assignment = assignment
         self.terms = Terms(0, Limits(0))
@@ -37,7 +40,7 @@ class Runner:
         self.variables = Variables(assignment, events.scratch)
         self._program = program = assignment.program
         self._has_files = bool(program.inputs or program.outputs or program.cache or program.staging)
-        self._prepared = assignment.publishing or not (assignment.prolog or program.setup)
+        self._prepared = assignment.publishing or not (assignment.prolog or program.setup or program.enclosures)
         self._unprepared: tuple[Trouble, bytes] | None = None  # a failed setup is not tried again in this allocation
         self._setup_tmp = b""
         self._oom_kills = 0
@@ -52,7 +55,8 @@ class Runner:
 
     def close(self) -> None:
         os.chdir("/")
-        scratch.remove(self._setup_tmp)
+        for folder in filter(None, (self._setup_tmp, self._enclosed)):
+            scratch.remove(folder)
         with suppress(Trouble):
             self.events.scratch.empty_tmp()
 
@@ -89,7 +93,7 @@ class Runner:
         """From `--pre` to `--cleanup`, in the working directory."""
         program, values, record, watch = self._program, attempt.values, attempt.record, attempt.watch
         if program.stdin or program.stdout or program.stderr:
-            self._redirect(attempt)
+            attempt.streams.redirect(program, values, self.terms.has_checkpoint)
         phases: list[tuple[PhaseName, list[bytes]]] = [("command", [fill(word, values) for word in program.argv])]
         if program.pre:
             phases.insert(0, ("pre", bash(program.pre)))
@@ -126,6 +130,9 @@ class Runner:
         try:
             if self.assignment.prolog:
                 preparation.run_prolog(attempt, self.assignment.prolog, self.assignment.variables, limits.grace)
+            if program.enclosures:
+                self.events.scratch.empty_tmp()  # which makes the folders above
+                placing.unpack(program, self._enclosed)
             if program.setup:
                 self._setup_tmp = self.events.scratch.new_folder()
                 if program.staging:
@@ -167,16 +174,6 @@ class Runner:
         else:
             directory = self.enter(fill(self._program.cwd, attempt.values) if self._program.cwd else b"")
             self.execute(attempt, self.variables.of_task(attempt.record.position, attempt.values, directory, extra))
-
-    def _redirect(self, attempt: Attempt) -> None:
-        program, streams, resuming = self._program, attempt.streams, self.terms.has_checkpoint
-        streams.open_pipes()
-        if program.stdin:
-            streams.read_from(fill(program.stdin, attempt.values))
-        if program.stdout and not self.assignment.attached:
-            streams.write_to("stdout", fill(program.stdout, attempt.values), resuming)
-        if program.stderr and not self.assignment.attached:
-            streams.write_to("stderr", fill(program.stderr, attempt.values), resuming)
 
     def _suspect_the_kernel(self, attempt: Attempt) -> None:
         if attempt.record.signal == signal.SIGKILL or attempt.record.exit_code == 128 + signal.SIGKILL:

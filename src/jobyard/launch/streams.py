@@ -7,11 +7,15 @@ from functools import cache
 
 from jobyard.launch.supervisor import Supervisor
 from jobyard.launch.troubles import Trouble, cannot
+from jobyard.model.items import Row
 from jobyard.model.records import Chunk, Stream
+from jobyard.model.spec import Program
+from jobyard.model.templates import fill
 
 CHUNK_BYTES = 1 << 19
 _READ_BYTES = 1 << 16
 TAIL_BYTES = 2048
+_OUTPUTS: tuple[Stream, ...] = ("stdout", "stderr")
 _OWN_STREAMS = {b"/dev/stdout": 1, b"/dev/stderr": 2}
 _DESCRIPTORS = (b"/dev/stdin", b"/dev/fd/", b"/proc/self/")  # opened here, they would be the launcher's
 _LAST_READS = 32  # more than a pipe holds; an outside process that was handed the pipe could write for ever
@@ -61,7 +65,24 @@ class Streams:
         out, err = self._pipe("stdout"), self._pipe("stderr")
         self.stdio = (self.stdio[0], out, err)
 
-    def read_from(self, path: bytes) -> None:
+    def redirect(self, program: Program, values: Row, resuming: bool) -> None:
+        self.open_pipes()
+        if program.stdin:
+            self._read_from(fill(program.stdin, values))
+        for at, (stream, template) in enumerate(zip(_OUTPUTS, (program.stdout, program.stderr), strict=True)):
+            if not template or self._attached:
+                continue
+            path = fill(template, values)
+            if path in _OWN_STREAMS:
+                self._connect(stream, self.stdio[_OWN_STREAMS[path]])
+                continue
+            if program.stream_names and os.path.isdir(path):
+                path = os.path.join(path, fill(program.stream_names[at], values))
+            if not program.append:
+                _make_folder_of(path)
+            self._write_to(stream, path, keep=resuming or program.append)
+
+    def _read_from(self, path: bytes) -> None:
         self.stdin = self._open(path, os.O_RDONLY, "read")
         mode = os.fstat(self.stdin).st_mode
         if stat.S_ISDIR(mode) or stat.S_ISFIFO(mode):  # until its writer comes, a named pipe reads as empty
@@ -69,16 +90,9 @@ class Streams:
                 "read", path, OSError(0, "Is a directory" if stat.S_ISDIR(mode) else "it is a pipe, so give a file")
             )
 
-    def write_to(self, stream: Stream, path: bytes, resuming: bool) -> None:
-        if path in _OWN_STREAMS:
-            self._connect(stream, self.stdio[_OWN_STREAMS[path]])
-            return
-        try:
-            os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
-        except OSError as error:
-            raise cannot("make the folder of", path, error) from None
+    def _write_to(self, stream: Stream, path: bytes, keep: bool) -> None:
         # Appending, so that both streams can share one file.
-        file = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if resuming else os.O_TRUNC), "write")
+        file = self._open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | (0 if keep else os.O_TRUNC), "write")
         self._files[stream] = file, path
         if stat.S_ISFIFO(os.fstat(file).st_mode):  # a slow reader must hold up the task, and not the launcher
             self._connect(stream, file)
@@ -163,6 +177,13 @@ class Streams:
         self._held.append(descriptor)
         os.set_blocking(descriptor, True)
         return descriptor
+
+
+def _make_folder_of(path: bytes) -> None:
+    try:
+        os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
+    except OSError as error:
+        raise cannot("make the folder of", path, error) from None
 
 
 @cache

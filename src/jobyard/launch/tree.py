@@ -38,7 +38,7 @@ def become_root() -> None:
     """
     if children(os.getpid()) and (child := os.fork()):
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the child by itself
-        for number in (signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU):
             signal.signal(number, lambda received, _: send([child], received))
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         os._exit(code if code >= 0 else 128 - code)
@@ -64,10 +64,10 @@ def freeze(find: Finder = own_descendants) -> set[int]:
     return frozen
 
 
-def terminate(resume: bool) -> None:
-    """SIGTERM for what is there now, and not for what its handlers go on to start."""
+def terminate(resume: bool, number: int = signal.SIGTERM) -> None:
+    """A signal for what is there now, and not for what its handlers go on to start."""
     frozen = freeze()
-    send(frozen, signal.SIGTERM)
+    send(frozen, number)
     if resume:
         send(frozen, signal.SIGCONT)
 

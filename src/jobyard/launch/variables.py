@@ -6,10 +6,12 @@ from jobyard.launch import inheritance, libc
 from jobyard.launch.assignment import Assignment, Terms
 from jobyard.launch.inheritance import Environment
 from jobyard.launch.scratch import Scratch
+from jobyard.model import placed
 from jobyard.model.items import ITEM, TASK, Row
-from jobyard.model.templates import fill, has_fields
+from jobyard.model.templates import Field, fill, has_fields
 
 _DEFAULT_SEARCH = os.fsencode(os.defpath)
+_OF_THE_BLOCK = {Field(placed.TMPDIR), Field(placed.RESTARTED)}
 
 
 class Block:
@@ -22,7 +24,8 @@ class Variables:
     def __init__(self, assignment: Assignment, scratch: Scratch) -> None:
         variables = assignment.program.variables
         self._scratch = scratch
-        self._varying = [(name, value) for name, value in variables if has_fields(value)]
+        self._late = {name: value for name, value in variables if not _OF_THE_BLOCK.isdisjoint(value)}
+        self._varying = [(name, value) for name, value in variables if has_fields(value) and name not in self._late]
         self._varying_search = dict(self._varying).get(b"PATH")
         self.shared = inheritance.environment(assignment.context, os.environb) | assignment.variables
         self.shared.pop(b"TMPDIR", None)
@@ -47,7 +50,9 @@ class Variables:
             named = _parsed(own) | extra | {name: fill(template, values) for name, template in self._varying}
             own = [b"=".join(pair) for pair in named.items()]
         if self._scratch.empty_tmp() or self._block is None:
-            self._block = Block(_parsed(own) | {b"TMPDIR": self._scratch.tmp} | self.shared | self._of_batch)
+            facts = {placed.TMPDIR: self._scratch.tmp, placed.RESTARTED: self._of_batch.get(b"JOBYARD_RESTARTED", b"0")}
+            late = {name: fill(placed.settle(value, facts), values) for name, value in self._late.items()}
+            self._block = Block(_parsed(own) | {b"TMPDIR": self._scratch.tmp} | self.shared | late | self._of_batch)
         block = self._block
         block.envp[: len(own)] = own  # type: ignore[assignment]
         if self._varying_search:

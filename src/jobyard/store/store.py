@@ -1,11 +1,14 @@
 """The store's parts, opened together."""
 
+from jobyard.store.accounts import Accounts
 from jobyard.store.archive import Archive
 from jobyard.store.cache import Cache
+from jobyard.store.calls import Calls
 from jobyard.store.database import Database
 from jobyard.store.ledger import Ledger
 from jobyard.store.packs import Packs
 from jobyard.store.reader import Reader
+from jobyard.store.summaries import Summaries
 from jobyard.store.writer import Writer
 
 
@@ -17,7 +20,10 @@ class Store:
         packs = Packs(packs_folder)
         self.reader = Reader(self._database)
         self.archive = Archive(self._database, packs)
+        self.calls = Calls(self._database, packs)
+        self.summaries = Summaries(self._database, packs)
         self.cache = Cache(self._database, self.reader)
+        self.accounts = Accounts(self._database, self.reader)
         self.writer = Writer(
             self._database, packs, self.reader, Ledger(self._database, packs, self.reader, self.archive, self.cache)
         )
