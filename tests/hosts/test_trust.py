@@ -9,7 +9,7 @@ import pytest
 
 from jobyard.formats.submission import build
 from jobyard.model.codec import Text
-from jobyard.wire import requests
+from jobyard.wire import access, requests
 from jobyard.wire.frames import MAX_FIRST_FRAME
 from jobyard.wire.greeting import PROTOCOL, Greeted, Greeting, Refusal
 from jobyard.wire.tls import Invitation, certificate_in, new_pem
@@ -59,7 +59,7 @@ def test_revoking_cuts_off_its_workers_alone_and_for_good(yard, invitation):
 def test_a_revocation_holds_though_its_client_has_left(yard, invitation):
     pid, line = yard.server_pid(), Line.client(yard)
     with frozen(pid), line:
-        line.send(requests.Revoke("id", Text("lab")))
+        line.send(access.Uninvite("id", Text("lab")))
 
     def refused():
         with Line.over_tls(invitation) as worker:
@@ -72,8 +72,8 @@ def test_invitations_asked_for_at_once_get_different_names(yard, invitation):
     pid = yard.server_pid()
     with Line.client(yard) as one, Line.client(yard) as other:
         with frozen(pid):
-            one.send(requests.Invite(None))
-            other.send(requests.Invite(None))
+            one.send(access.Invite("worker", None))
+            other.send(access.Invite("worker", None))
         assert [type(line.receive()) for line in (one, other)] == [requests.Answer] * 2
     assert b"worker-1, worker-2" in yard("revoke", "nobody", expect=2).stderr
 

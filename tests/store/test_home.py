@@ -92,7 +92,7 @@ def test_a_rival_that_died_while_replacing_a_dead_owner_blocks_nobody(home, monk
 def test_a_living_owner_is_neither_taken_over_nor_released_by_another(home):
     parent = Owner(ProcessId.of(os.getppid()), "socket")
     claim(home, parent)
-    assert claim(home, myself(), take_over=True) == parent
+    assert claim(home, myself(), lambda _: True) == parent
     release(home, myself())
     assert read_owner(home) == parent
     release(home, parent)
@@ -103,7 +103,7 @@ def test_an_owner_on_another_host_is_replaced_only_on_request(home):
     afar = Owner(ProcessId("elsewhere", "another boot", 1, 1), "socket")
     claim(home, afar)
     assert claim(home, myself()) == afar
-    assert claim(home, myself(), take_over=True) == myself()
+    assert claim(home, myself(), lambda _: True) == myself()
 
 
 def test_an_owner_from_before_a_reboot_is_replaced(home):

@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self, Unpack, cast
 
-from jobyard.client import daemon
+from jobyard.client import control
 from jobyard.client.job import Job
-from jobyard.client.link import Link, Stopped, new_id
+from jobyard.client.link import Link, new_id
 from jobyard.client.prepared import Prepared
 from jobyard.formats.options import Command, Options
 from jobyard.formats.source import Source
 from jobyard.formats.submission import build
-from jobyard.home.owner import Owner, owned_elsewhere, read_owner
 from jobyard.home.paths import Home
 from jobyard.model.codec import Text
 from jobyard.model.spec import Page
@@ -22,8 +20,11 @@ from jobyard.wire import requests
 
 if TYPE_CHECKING:
     from jobyard.client.insight import Insight
+    from jobyard.client.invitations import Invitations
     from jobyard.client.pools import Pools
     from jobyard.client.sharing import Queues, Reservations, Services
+    from jobyard.formats.periods import Moment
+    from jobyard.model.usage import By, Usage
 
 _JOBS_PER_PAGE = 500
 
@@ -32,8 +33,7 @@ class Client:
     """Talks to the server of a home, by default `$JOBYARD_HOME`, and starts it when there is none."""
 
     def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
-        self._home = Home(home)
-        self._link = Link(self._home)
+        self._link = Link(Home(home))
 
     def __enter__(self) -> Self:
         return self
@@ -77,6 +77,12 @@ class Client:
 
         return Insight(self._link)
 
+    @cached_property
+    def invitations(self) -> "Invitations":
+        from jobyard.client.invitations import Invitations
+
+        return Invitations(self._link)
+
     def submit(self, command: Command | None = None, **options: Unpack[Options]) -> Job:
         """Returns once the job is on disk. Options are the command line's long ones, with underscores."""
         return self.prepare(command, **options).submit()
@@ -91,10 +97,10 @@ class Client:
         _, dot, task = str(address).partition(".")
         return Job(self._link, status.id, task if dot else None)
 
-    def jobs(self, *, ended: bool) -> Iterator[JobStatus]:
-        """The jobs that have ended, or those that have not, the newest first."""
+    def jobs(self, *, ended: bool, everyone: bool = False) -> Iterator[JobStatus]:
+        """One's jobs that have ended, or those that have not, the newest first. The owner may ask for everyone's."""
         before, limit = None, 25
-        while page := self._link.ask(requests.Jobs(ended, before, limit), list[JobStatus]):
+        while page := self._link.ask(requests.Jobs(ended, before, limit, everyone), list[JobStatus]):
             yield from page
             before, limit = page[-1].id, _JOBS_PER_PAGE
 
@@ -113,20 +119,21 @@ class Client:
         """End a host's draining or quarantine."""
         self._link.ask(requests.SteerHost(new_id(), "resume", Text(host)), int)
 
-    def invite_worker(self, name: str | None = None) -> str:
-        """The text of an invitation, with which any number of workers may join. Keep it secret."""
-        return self._link.ask(requests.Invite(None if name is None else Text(name)), str)
+    def usage(
+        self, by: "By" = "user", *, since: "Moment | None" = None, until: "Moment | None" = None
+    ) -> "list[Usage]":
+        """What the attempts that have ended used and wasted. A duration is that long ago."""
+        from jobyard.client.usage import read_usage
 
-    def revoke(self, name: str) -> None:
-        """Withdraw an invitation, and cut off the workers that joined with it."""
-        self._link.ask(requests.Revoke(new_id(), Text(name)), int)
+        return read_usage(self._link, by, since, until)
+
+    def stand_in_for_courier(self, host: str) -> None:
+        """Stage, check, publish and notify here, for one's own jobs that were submitted from that host."""
+        control.stand_in_for_courier(self._link, host)
 
     def server_status(self) -> ServerInfo:
         """Starts nothing."""
-        if self._running_owner():
-            with suppress(Stopped):
-                return self._link.ask(requests.Configure(), ServerInfo, start=False)
-        return ServerInfo(running=False, home=Text(self._home.path))
+        return control.status(self._link)
 
     def start_server(
         self,
@@ -134,29 +141,20 @@ class Client:
         listen: str | None = None,
         local_worker: bool | None = None,
         lease: str | None = None,
+        in_pool: str | None = None,
         take_over: bool = False,
     ) -> ServerInfo:
         """Returns once the server is ready. Settings are remembered, and a running server takes them on."""
-        given = {"listen": listen, "local-worker": local_worker, "lease": lease}
-        settings: dict[str, str | bool] = {key: value for key, value in given.items() if value is not None}
-        if take_over or not self._running_owner():
-            daemon.start(self._home, settings, take_over)
-        return self._link.ask(requests.Configure(settings), ServerInfo)
+        given = {"listen": listen, "local-worker": local_worker, "lease": lease, "in-pool": in_pool}
+        return control.start(self._link, {key: value for key, value in given.items() if value is not None}, take_over)
 
     def restart_server(self) -> ServerInfo:
-        """Running tasks go on undisturbed."""
-        if owner := self._running_owner():
-            daemon.interrupt(owner)
-        return self.start_server()
+        """Running tasks go on undisturbed. In a pool, the successor takes over."""
+        return control.restart(self._link)
 
     def stop_server(self, *, force: bool = False) -> None:
         """Refused while tasks run, unless `force`, which stops them to run again later."""
-        with suppress(Stopped):
-            self._link.ask(requests.Configure(), ServerInfo, start=False)  # a dead server's workers must be told too
-            owner = self._running_owner()
-            self._link.ask(requests.Stop(force), int, start=False)
-            if owner:
-                daemon.await_exit(owner)
+        control.stop(self._link, force)
 
     def _tasks_of(self, address: str) -> Source:
         request, pages = requests.Inherit(Text(address)), list[Page]()
@@ -164,14 +162,6 @@ class Client:
             pages += found.pages
             request.start = pages[-1].first + 1
         return Source(found.items, pages)
-
-    def _running_owner(self) -> Owner | None:
-        owner = read_owner(self._home)
-        if owner is None or owner.process.gone():
-            return None
-        if not owner.process.alive():
-            raise owned_elsewhere(self._home, owner)
-        return owner
 
 
 def _with_addresses(options: Options) -> Options:

@@ -1,23 +1,20 @@
-"""Carries requests to the server, through its absences and restarts."""
+"""Carries requests to the server, through its absences, restarts and moves."""
 
 import os
-import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from jobyard.client import daemon
-from jobyard.home.owner import owned_elsewhere, read_owner
+from jobyard.client.connection import Connection
+from jobyard.client.search import Search, reach
+from jobyard.home.owner import read_owner
 from jobyard.home.paths import Home
-from jobyard.model.codec import decode, decode_any
-from jobyard.model.errors import Refused, Unreachable
-from jobyard.wire.frames import READ_SIZE, Frames, FrameTooLarge, frame
-from jobyard.wire.greeting import PROTOCOL, Greeted, Greeting, Refusal, connect_locally
-from jobyard.wire.requests import Answer, Request
+from jobyard.model.codec import decode
+from jobyard.model.errors import Unreachable
+from jobyard.wire.requests import Request
 
 T = TypeVar("T")
-TASKS_DEFER_SECONDS = 3
 
 
 def new_id() -> str:
@@ -25,46 +22,12 @@ def new_id() -> str:
     return f"{time.time_ns():016x}{os.urandom(8).hex()}"
 
 
-class Stopped(Unreachable):
-    def __init__(self) -> None:
-        super().__init__("The server was stopped.", "Unfinished jobs go on when it starts again: jobyard server start")
-
-
-class _Connection:
-    def __init__(self, path: str) -> None:
-        self.socket = connect_locally(path)
-        self._frames = Frames()
-        try:
-            self._exchange(Greeting(PROTOCOL, "client"), Greeted, timeout=daemon.PATIENCE)
-        except BaseException:
-            self.socket.close()
-            raise
-
-    def ask(self, request: Request, timeout: float | None) -> Answer:
-        return self._exchange(request, Answer, timeout)
-
-    def _exchange(self, message: object, shape: type[T], timeout: float | None) -> T:
-        self.socket.settimeout(timeout)
-        try:
-            self.socket.sendall(frame(message), socket.MSG_NOSIGNAL)
-        except (FrameTooLarge, OverflowError, UnicodeError) as error:
-            raise Refused(f"The request cannot be sent: {error}.", "Ask for less, or in plainer text.") from None
-        while (body := next(iter(self._frames), None)) is None:
-            if not (data := self.socket.recv(READ_SIZE)):
-                raise ConnectionResetError
-            self._frames.feed(data)
-        reply: T | Refusal = decode_any(body, shape | Refusal)
-        if isinstance(reply, Refusal):
-            raise Refused(reply.cause, reply.cure)
-        return reply
-
-
 class Link:
     """Each request in flight has a connection to itself, so threads and forked processes may share a link."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._idle: list[_Connection] = []
+        self._idle: list[Connection] = []
         self._pid = os.getpid()
 
     def ask(
@@ -77,47 +40,42 @@ class Link:
         start: bool = True,
     ) -> T:
         """Send `after`, then the request. Without `start`, a dead server is replaced, but a stopped one is not."""
-        for _ in range(100):  # a request that kills every server must not do so for ever
-            connection = self._connection(start)
+        for tries in range(100):  # a request that kills every server must not do so for ever
+            connection = self._idle_connection() or Search(self.home, start, timeout, was_there=tries > 0).run()
             try:
                 for earlier in after:
                     connection.ask(earlier, timeout)
                 answer = connection.ask(request, timeout)
             except BaseException as error:
                 connection.socket.close()
-                if not isinstance(error, ConnectionError):
+                if not _is_breakage(error):
                     raise
             else:
                 self._idle.append(connection)
                 return decode(answer.body, shape)
         raise Unreachable("The server keeps ending before it answers.", f"See {self.home.log}.")
 
+    def answers(self) -> bool:
+        """Whether a server does so now. Starts nothing, and waits for nothing."""
+        if connection := reach(self.home, read_owner(self.home)):
+            self.close()
+            self._idle.append(connection)
+        return connection is not None
+
     def close(self) -> None:
+        self._pid = os.getpid()
         with suppress(IndexError):
             while True:
                 self._idle.pop().socket.close()
 
-    def _connection(self, start: bool) -> _Connection:
+    def _idle_connection(self) -> Connection | None:
         if self._pid != os.getpid():  # after a fork, the parent's connections would bring each other's answers
             self.close()
-            self._pid = os.getpid()
-        try:
+        with suppress(IndexError):
             return self._idle.pop()
-        except IndexError:
-            deadline, deferring = time.monotonic() + daemon.PATIENCE, time.monotonic() + TASKS_DEFER_SECONDS
-        while time.monotonic() < deadline:
-            owner = read_owner(self.home)
-            if owner is None and not start:
-                raise Stopped
-            if owner and owner.process.gone() and "JOBYARD_WORKER" in os.environ and time.monotonic() < deferring:
-                time.sleep(daemon.POLL)  # a server that a task starts ends with that task, so let others go first
-            elif owner is None or owner.process.gone():
-                daemon.start(self.home)
-            elif not owner.process.alive():
-                raise owned_elsewhere(self.home, owner)
-            else:
-                try:
-                    return _Connection(owner.socket)
-                except OSError:  # it is starting, ending or frozen
-                    time.sleep(daemon.POLL)
-        raise Unreachable("The server does not answer.", f"See {self.home.log}, or try: jobyard server restart")
+        return None
+
+
+def _is_breakage(error: BaseException) -> bool:
+    """A timeout without a number is the caller's own; with one, it is the network's."""
+    return isinstance(error, OSError) and not (isinstance(error, TimeoutError) and error.errno is None)

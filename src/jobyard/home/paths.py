@@ -20,7 +20,10 @@ class Home:
         self.log = os.path.join(self.path, "jobyard.log")
         self.reserve = os.path.join(self.path, "reserve")
         self.tls = os.path.join(self.path, "server.pem")
-        self.invitation = os.path.join(self.path, "worker.invitation")
+        self.worker_invitation = os.path.join(self.path, "worker.invitation")
+        self.client_invitation = os.path.join(self.path, "client.invitation")
+        self.joined = os.path.join(self.path, "joined.invitation")
+        self.posting = os.path.join(self.path, "posting")
 
 
 def unusable(path: str, error: OSError) -> Refused:

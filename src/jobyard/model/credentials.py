@@ -7,6 +7,7 @@ from msgspec import Struct
 from jobyard.model.sharing import OWNER
 
 Role = Literal["worker", "user", "owner"]  # a worker's only offers hosts; the others also act as their user
+OWNER_NAME = "owner"  # in place of the empty one, where users are shown. Nobody can be invited under it
 
 
 class Credential(Struct, frozen=True):

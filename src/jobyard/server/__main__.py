@@ -1,6 +1,13 @@
-"""`python -m jobyard.server HOME SETTINGS [--take-over]`, where SETTINGS is JSON.
+"""`python -m jobyard.server HOME SETTINGS [MODE [JOB]]`, where SETTINGS is JSON.
 
-It detaches at once, and closes stdout when it is ready. If it cannot start, it writes a `Refusal` there first.
+It detaches at once, and closes stdout when it is ready. If it cannot start, it writes a `Refusal` there first. If the
+home's server runs in a pool, it sees to it that there is a job for that, writes an `Awaited`, and ends.
+
+| MODE | it then |
+| `--here` | serves for a moment even so, to be changed or stopped |
+| `--take-over` | does that too, and takes the user's word that the last server is gone |
+| `--look` | starts and submits nothing |
+| `--job` | is that job, named JOB, and does not detach |
 """
 
 import errno
@@ -10,11 +17,13 @@ import shutil
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 
 from jobyard.home import owner
+from jobyard.home.owner import Owner, Proof
 from jobyard.home.paths import Home, unusable
 from jobyard.model.codec import Text, encode
 from jobyard.model.errors import Refused
@@ -24,11 +33,11 @@ from jobyard.wire.greeting import Refusal
 LONGEST_LOG = 10 << 20
 _SOCKET_PREFIX = "/tmp/jobyard-server-"  # short and local, whatever the home is
 
+Farewell = Callable[[Home, Owner], None]  # what is done to the owner file
 
-def detach() -> None:
+
+def shed_surroundings() -> None:
     """Keep nothing of the shell that happened to run the first command."""
-    if os.fork():
-        os._exit(0)
     for name in os.listdir("/proc/self/fd"):
         if int(name) > 2:
             with suppress(OSError):
@@ -49,40 +58,56 @@ def detach() -> None:
         os.environ.pop(name, None)
 
 
-def become_owner(home: Home, me: owner.Owner, take_over: bool) -> bool:
+def become_owner(home: Home, me: Owner, has_ended: Proof) -> bool:
     os.makedirs(home.path, exist_ok=True)
-    previous = owner.read_owner(home)
     try:
-        holder = owner.claim(home, me, take_over)
+        holder = owner.claim(home, me, has_ended)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not os.path.exists(home.reserve):
             raise
         os.unlink(home.reserve)
-        holder = owner.claim(home, me, take_over)
+        holder = owner.claim(home, me, has_ended)
     if holder != me:
-        if not holder.process.alive() and not holder.process.gone():
+        if holder.socket and not (
+            holder.alive() or holder.gone() or holder.job or os.path.exists(home.client_invitation)
+        ):
             raise owner.owned_elsewhere(home, holder)
         return False
     os.chmod(home.path, 0o700)
-    if previous and previous.process.gone():
-        remove_socket(previous)
     return True
 
 
-def remove_socket(of: owner.Owner) -> None:
+def take_turn(home: Home, me: Owner, mode: str) -> bool:
+    """Returns whether this process is to serve."""
+    if mode == "--take-over" or not (me.job or os.path.exists(home.posting)):
+        return mode != "--look" and become_owner(home, me, lambda _: mode == "--take-over")
+    from jobyard.server import porter
+    from jobyard.server.posting import Posting
+
+    if me.job:
+        porter.await_turn(home, me)
+        return True
+    if mode == "--here":
+        return become_owner(home, me, porter.proof(home))
+    if posting := Posting.read(home):
+        awaited = porter.look(posting) if mode else porter.call_for_server(home, posting, Owner(me.process, ""))
+        os.write(1, encode(awaited) if awaited else b"")
+    return False
+
+
+def remove_socket(of: Owner) -> None:
     if of.socket.startswith(_SOCKET_PREFIX):
         shutil.rmtree(os.path.dirname(of.socket), ignore_errors=True)
 
 
-def serve(home: Home, me: owner.Owner, settings: dict[str, str | bool]) -> bool:
-    """Returns whether the server was stopped, rather than interrupted."""
+def serve(home: Home, me: Owner, settings: dict[str, str | bool]) -> Farewell | None:
     import asyncio  # only now: of twenty servers that start at once, nineteen have no use for these
     import gc
     import logging
 
     from jobyard.server.service import Server
 
-    async def run() -> bool:
+    async def run() -> Farewell | None:
         server = Server(home, me)
         try:
             starter = os.dup(1)
@@ -97,7 +122,7 @@ def serve(home: Home, me: owner.Owner, settings: dict[str, str | bool]) -> bool:
                 raise refusal from None
         finally:
             await server.disk.close()
-        return server.stopped
+        return owner.release if server.stopped else owner.vacate if server.may_move else None
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s server: %(message)s", datefmt="%F %T")
     logging.raiseExceptions = False  # the log may be on a full disk
@@ -116,8 +141,10 @@ def write_to_log(home: Home) -> None:
     os.close(log)
 
 
-def main(path: str, settings_json: str, take_over: str = "") -> None:
-    detach()
+def main(path: str, settings_json: str, mode: str = "", job: str = "") -> None:
+    if not job and os.fork():
+        os._exit(0)
+    shed_surroundings()
     home = Home(path)
     try:
         folder = tempfile.mkdtemp(prefix=os.path.basename(_SOCKET_PREFIX), dir=os.path.dirname(_SOCKET_PREFIX))
@@ -125,22 +152,27 @@ def main(path: str, settings_json: str, take_over: str = "") -> None:
         raise Refused(
             f"The server cannot make its socket in /tmp: {error.strerror}.", "Mend that, and try again."
         ) from None
-    me, interrupted = owner.Owner(ProcessId.of(os.getpid()), os.path.join(folder, "socket")), False
+    me = Owner(ProcessId.of(os.getpid()), os.path.join(folder, "socket"), job)
+    farewell: Farewell | None = owner.vacate if os.path.exists(home.posting) else owner.release
     try:
-        if become_owner(home, me, bool(take_over)):
-            interrupted = not serve(home, me, msgspec.json.decode(settings_json, type=dict[str, str | bool]))
+        previous = owner.read_owner(home)
+        if take_turn(home, me, mode):
+            if previous and previous.process.gone():
+                remove_socket(previous)
+            farewell = serve(home, me, msgspec.json.decode(settings_json, type=dict[str, str | bool]))
     except OSError as error:
         raise unusable(home.path, error) from None
     finally:
         remove_socket(me)
-        if not interrupted:
+        if farewell:
             with suppress(OSError):
-                owner.release(home, me)
+                farewell(home, me)
 
 
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
     except Refused as refusal:
-        os.write(1, encode(Refusal(Text(refusal.cause), Text(refusal.cure))))
+        in_words = f"{refusal}\n".encode(errors="replace")  # a job's stdout is the log
+        os.write(1, in_words if "--job" in sys.argv else encode(Refusal(Text(refusal.cause), Text(refusal.cure))))
     os._exit(0)

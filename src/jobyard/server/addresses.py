@@ -9,6 +9,7 @@ from jobyard.core.events import Selection
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
 from jobyard.model.ranges import Ranges
+from jobyard.model.sharing import OWNER
 from jobyard.model.stored import Job, Step
 from jobyard.store.store import Store
 
@@ -53,15 +54,16 @@ def whole_step(step: Step) -> Part:
     return Part(step, 0, step.size)
 
 
-def resolve(store: Store, address: str) -> Target:
+def resolve(store: Store, address: str, user: str = OWNER) -> Target:
+    """To anyone but the owner, another user's job does not exist."""
     job_part, dot, label = address.partition(".")
     if job_part == "last":
-        id = store.reader.newest_job()
+        id = store.reader.newest_job(user)
     elif job_part.isascii() and job_part.isdigit() and len(job_part) < 19:
         id = int(job_part)
     else:
         raise Refused(f"`{address}` is not a job.", "Give a job's id (7), a task (7.3), or `last`.")
-    if id is None or (found := store.reader.job(id)) is None:
+    if id is None or (found := store.reader.job(id)) is None or user not in (OWNER, found[0].user):
         cause = f"There is no job {job_part}." if id is not None else "There is no job yet."
         raise Refused(cause, "`jobyard status` lists the jobs.")
     job, name = found
@@ -79,7 +81,7 @@ def resolve(store: Store, address: str) -> Target:
 def _task(store: Store, job: Job, step_name: str, task: str) -> Part | None:
     step = store.reader.step_named(job.id, step_name)
     position = store.reader.position(step.id, os.fsencode(task)) if step and step.role != "notice" else None
-    return Part(step, position, position + 1) if step and position is not None else None
+    return Part(step, position, position + 1) if step and position is not None and position < step.size else None
 
 
 def _step(store: Store, job: Job, name: str) -> Part | None:

@@ -14,11 +14,11 @@ from jobyard.home.paths import Home
 from jobyard.model import stored
 from jobyard.model.orders import WorkerKind
 from jobyard.model.process import ProcessId
-from jobyard.model.settings import Settings, WorkerSettings
+from jobyard.model.settings import Settings
+from jobyard.server.census import BESIDE_THE_SERVER
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
 
-COURIER = WorkerSettings(cpus=4, gpu_ids="")  # so many checks, publications and notices at once
 LONGEST_PAUSE = 30
 SWEEP_PAUSE = 5  # after one that failed, as on a host that has run out of processes
 
@@ -42,7 +42,9 @@ class Crew:
         return bool(self.present("local") or self._pump.core.yard.workers_on.get(self.settings.worker.host_name()))
 
     def present(self, kind: WorkerKind) -> list[stored.Worker]:
-        return [worker.stored for worker in self._pump.core.yard.own_workers if worker.stored.kind == kind]
+        """Or expected back. That cannot be said of one that is neither connected nor watched."""
+        ours = (each for each in self._pump.core.yard.own_workers if each.connected or each.stored.watched)
+        return [each.stored for each in ours if each.stored.kind == kind and not each.stored.origin]
 
     def review(self) -> None:
         """Call after every commit."""
@@ -81,14 +83,16 @@ class Crew:
             return False
         if kind == "local":
             return self.settings.server.local_worker and not self.local_host_served
-        return bool(self._relay.pending or COURIER_NEEDS in self._pump.core.yard.contenders) and not self.present(kind)
+        return (
+            self._relay.awaits(BESIDE_THE_SERVER) or COURIER_NEEDS in self._pump.core.yard.contenders
+        ) and not self.present(kind)
 
     async def _start(self, kind: WorkerKind) -> None:
         pause = 0.1
         try:
             while self._missing(kind):
                 self._children = [child for child in self._children if child.poll() is None]
-                settings = msgspec.json.encode(self.settings.worker if kind == "local" else COURIER).decode()
+                settings = msgspec.json.encode(self.settings.worker if kind == "local" else {}).decode()
                 try:
                     self._children.append(child := _python("jobyard.worker", settings, kind, self._home.path))
                     while child.poll() is None and self._missing(kind):

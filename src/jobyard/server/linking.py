@@ -9,6 +9,7 @@ from jobyard.model.codec import Text, decode
 from jobyard.model.errors import Refused
 from jobyard.model.items import TASK, Items, Row, Rows
 from jobyard.model.ranges import Ranges, everything
+from jobyard.model.sharing import OWNER
 from jobyard.model.spec import After, JobSpec, Page
 from jobyard.model.stored import JobState, Link, Span, Step
 from jobyard.model.tasks import STATES, State
@@ -22,13 +23,13 @@ _FALLEN: tuple[State, ...] = ("failed", "cancelled", "skipped")
 _Tasks = tuple[Items, str, int]  # a step's items, and the upload and ordinal of its pages
 
 
-def submission(spec: JobSpec, upload: str, store: Store) -> Submitted:
-    event = Submitted(spec, upload)
+def submission(spec: JobSpec, upload: str, store: Store, user: str = OWNER) -> Submitted:
+    event = Submitted(spec, upload, user=user)
     for ordinal, step in enumerate(spec.steps):
         own: _Tasks = (step.items, upload, ordinal)
         for after in step.after:
             if after.step is None:
-                event.links += _links_to_job(store, after, own, event.surroundings)
+                event.links += _links_to_job(store, after, own, event)
                 continue
             earlier = spec.steps[after.step]
             link = Link(ordinal, after.step, 0, after.kind, 0, earlier.items.count, reads=after.reads)
@@ -36,8 +37,8 @@ def submission(spec: JobSpec, upload: str, store: Store) -> Submitted:
     return event
 
 
-def _links_to_job(store: Store, after: After, own: _Tasks, surroundings: Surroundings) -> Iterator[Link]:
-    target = _resolve(store, after)
+def _links_to_job(store: Store, after: After, own: _Tasks, event: Submitted) -> Iterator[Link]:
+    target, surroundings = _resolve(store, after, event.user), event.surroundings
     for part in target.parts:
         surroundings.fallen[part.step.id] = _tasks_in(store, part.step, _FALLEN)
         if part.step.partner:
@@ -88,14 +89,14 @@ def _revivable(store: Store, step: Step) -> list[Span]:
     return _piles(store, step, ["skipped", "cancelled"] if step.role == "tidy" else ["skipped"])
 
 
-def inheritance(address: Text, start: int, store: Store) -> ItemPage:
-    stored = store.reader.spec(_resolve(store, After("each", address=address)).parts[0].step.id)
+def inheritance(address: Text, start: int, user: str, store: Store) -> ItemPage:
+    stored = store.reader.spec(_resolve(store, After("each", address=address), user).parts[0].step.id)
     with closing(store.reader.pages(stored.upload, stored.ordinal, start)) as pages:
         return ItemPage(stored.spec.items, [Page(0, first, rows) for first, rows in islice(pages, PAGES_AT_ONCE)])
 
 
-def _resolve(store: Store, after: After) -> Target:
-    target = resolve(store, after.address or "")
+def _resolve(store: Store, after: After, user: str) -> Target:
+    target = resolve(store, after.address or "", user)
     if after.kind == "each" and len(target.parts) > 1:
         raise Refused(
             f"--after-each {after.address}: that job has several steps, so nothing was submitted.",

@@ -1,13 +1,15 @@
-"""Passes attempts' errands to the courier, and its replies back. A worker can ask only for what it has been given."""
+"""Passes attempts' errands to their courier, and its replies back. A worker can ask only for what it was given."""
 
+import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from jobyard.core.state import Batch
 from jobyard.model import errands
 from jobyard.model.errands import Ask, Errand, FetchCheckpoint, Reply, Scope
 from jobyard.model.records import Chunk
+from jobyard.server.census import BESIDE_THE_SERVER, Sender
 from jobyard.server.disk import Disk
 from jobyard.server.pump import Pump
 from jobyard.store.store import Store
@@ -18,6 +20,8 @@ from jobyard.wire.channel import Channel
 class _Pending:
     errand: Errand
     asker: Channel
+    sender: Sender
+    over: asyncio.Event = field(default_factory=asyncio.Event)
     courier: Channel | None = None  # that it was sent to
 
 
@@ -32,6 +36,7 @@ class Relay:
         self.pending: dict[tuple[int, int], _Pending] = {}  # by batch and serial
 
     async def ask(self, ask: Ask, asker: Channel) -> None:
+        """Returns once it is answered, or no longer matters. Cancel it when the asker has gone."""
         batch = self._pump.core.yard.batches.get(ask.batch)
         given = batch and self._pump.channels.get(batch.slot.worker.id) is asker and ask.position in batch.open_tasks()
         if not (batch and given) or (batch.copy and not batch.copy.wanted):
@@ -40,14 +45,21 @@ class Relay:
             where = (batch.slot.allocation.job, batch.slot.step.id, ask.position, batch.history.checkpoint)
             asker.send(ask.answered(await self._disk(partial(_checkpoint_chunk, *where, ask.request.after))))
         else:
-            self.pending[ask.batch, ask.serial] = _Pending(Errand(ask, await self._scope(batch, ask.position)), asker)
+            errand, key = Errand(ask, await self._scope(batch, ask.position)), (ask.batch, ask.serial)
+            pending = self.pending[key] = _Pending(errand, asker, Sender.of(batch.slot.step.job.stored))
             self.review()
+            try:
+                await pending.over.wait()
+            finally:
+                if self.pending.get(key) is pending:
+                    del self.pending[key]
 
     def reply(self, reply: Reply, courier: Channel) -> None:
         pending = self.pending.get((reply.batch, reply.serial))
         if pending and pending.courier is courier:
             del self.pending[reply.batch, reply.serial]
             pending.asker.send(reply)
+            pending.over.set()
 
     def review(self) -> None:
         """Call after every commit too: a courier may have come."""
@@ -55,17 +67,19 @@ class Relay:
             return
         yard = self._pump.core.yard
         self._scopes = {batch: scope for batch, scope in self._scopes.items() if batch in yard.batches}
-        self.pending = {
-            key: each for key, each in self.pending.items() if not each.asker.closed and key[0] in yard.batches
-        }
-        channels = (self._pump.channels.get(worker.id) for worker in yard.own_workers if worker.is_courier)
-        if courier := next((channel for channel in channels if channel and not channel.closed), None):
-            for pending in self.pending.values():
-                if pending.courier is not courier:
-                    pending.courier = courier
-                    courier.send(pending.errand)
-        else:
+        for key in [key for key in self.pending if key[0] not in yard.batches]:
+            self.pending.pop(key).over.set()
+        present = (each for each in yard.own_workers if each.is_courier and each.connected)
+        couriers = {Sender.of(each.stored): self._pump.channels.get(each.id) for each in reversed(list(present))}
+        for pending in self.pending.values():
+            if (courier := couriers.get(pending.sender)) and not courier.closed and pending.courier is not courier:
+                pending.courier = courier
+                courier.send(pending.errand)
+        if BESIDE_THE_SERVER not in couriers:
             self._summon_courier()
+
+    def awaits(self, sender: Sender) -> bool:
+        return any(pending.sender == sender for pending in self.pending.values())
 
     async def _scope(self, batch: Batch, position: int) -> Scope:
         known = self._scopes.get(batch.id)

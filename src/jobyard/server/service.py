@@ -18,22 +18,28 @@ from jobyard.home.settings import read_settings, remember
 from jobyard.model.changes import UploadAbandoned
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
+from jobyard.model.pools import Pool
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import ServerSettings, Settings
 from jobyard.model.views import ServerInfo
 from jobyard.server.callers import Caller
+from jobyard.server.census import Census
 from jobyard.server.crew import Crew
 from jobyard.server.desk import request_shape
 from jobyard.server.disk import Disk
 from jobyard.server.gate import Gate
+from jobyard.server.gauge import Gauge
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
+from jobyard.server.succession import NO_POOL, Succession, terms_of
+from jobyard.server.summons import Summoner
 from jobyard.server.watchers import Watchers
 
 LOCAL_WORKER_SECONDS = 20
 RETURN_SECONDS = 2  # for a worker that has outlived the last server to come back
 STOP_SECONDS = 10  # beyond the tasks' grace
 HOUSEKEEPING_SECONDS = 10
+SUCCESSION_SECONDS = 300  # between looks at whether the successor is still queued
 
 log = logging.getLogger("jobyard.server")
 
@@ -51,6 +57,11 @@ class Server:
         self.relay = Relay(self.pump, self.disk, summon_courier=lambda: self.crew.review())
         self.crew: Crew = Crew(home, self.pump, self.relay, settings)
         self.watchers = Watchers()
+        self.gauge = Gauge(self.pump)
+        self.census = Census()
+        self.summoner = Summoner(self.pump, self.census)
+        self.succession = Succession(home, me.job)
+        self._preparing_to_move = False
         request_shape()  # now, rather than while a client waits
         self.ready = asyncio.Event()
         self.stopped = False
@@ -60,52 +71,77 @@ class Server:
         for upload in reader.open_uploads():
             self.pump.post(Outcome([UploadAbandoned(upload)]))
 
+    @property
+    def may_move(self) -> bool:
+        """To another host, from which nothing on this one can be watched."""
+        return bool(self._preparing_to_move or self.succession.posting or self._me.job)
+
     async def run(self, changed: dict[str, str | bool], on_ready: Callable[[], None]) -> None:
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._ended.set)
+        loop = asyncio.get_running_loop()
+        for number in (signal.SIGTERM, signal.SIGUSR2):  # Grid Engine warns with the second
+            loop.add_signal_handler(number, self._ended.set)
+        loop.add_signal_handler(signal.SIGUSR1, lambda: None)  # and with this, of a suspension
         self.pump.on_reload = self._on_reload
         self.pump.on_absence = self.crew.watch
         self.pump.on_commit = self.watchers.committed
-        async with asyncio.TaskGroup() as chores:
-            pump = chores.create_task(self.pump.run())
+        async with asyncio.TaskGroup() as group:
+            chores = [group.create_task(self.pump.run())]
             await self._apply(changed)
             self.pump.on_commit = self._on_commit
             await self._listen_locally()
-            self.crew.watch_absent()
+            self._on_reload()
+            self.gate.remove_strangers()
             await self._await_local_worker()
             self.ready.set()
             on_ready()
-            housekeeping = chores.create_task(self._keep_house())
+            chores += map(group.create_task, (self._keep_house(), self._keep_place(), self.summoner.run()))
             await self._ended.wait()
-            pump.cancel()
-            housekeeping.cancel()
+            self.gate.close()
+            for chore in chores:
+                chore.cancel()
+
+    def info(self) -> ServerInfo:
+        process, listen, succession = self._me.process, self.crew.settings.server.listen, self.succession
+        info = ServerInfo(True, Text(self.home.path), process.pid, process.host)
+        if self.gate.address:
+            info.listen = f"{listen.rpartition(':')[0]}:{self.gate.address[1]}"
+        if succession.posting:
+            info.pool = succession.posting.pool.name
+            info.engine_job, info.successor = succession.own_id, succession.successor_id
+        return info
 
     async def configure(self, changed: dict[str, str | bool]) -> ServerInfo:
-        if changed:
-            async with self._configuring:
+        async with self._configuring:
+            if changed:
                 await self._apply(changed)
                 await self._await_local_worker()
-        listen = self.crew.settings.server.listen
-        return ServerInfo(
-            True,
-            Text(self.home.path),
-            self._me.process.pid,
-            self._me.process.host,
-            None if listen == "none" else listen,
-        )
+            await self._take_place()
+        return self.info()
+
+    async def vacate(self, job: str) -> int:
+        """If this server runs in that job."""
+        async with self._configuring:
+            if job == self._me.job:
+                await self._take_place()
+                await self._make_way()
+        return 0
 
     async def stop(self, force: bool) -> int:
         yard = self.pump.core.yard
-        own = [worker.stored.process for worker in yard.own_workers]
+        own = [worker.stored.process for worker in yard.own_workers if not worker.stored.origin]
         grace = max((batch.limits.grace for batch in yard.batches.values()), default=0)
         await self.pump.request(Closing(force))
         self.crew.closing = True
-        await self._wind_down(own + self.crew.end_latecomers(own), grace + STOP_SECONDS)
+        async with self._configuring:
+            await self.succession.end()
+            await self._wind_down(own + self.crew.end_latecomers(own), grace + STOP_SECONDS)
         return 0
 
     async def _wind_down(self, own: list[ProcessId], seconds: float) -> None:
         def settled() -> bool:
             yard = self.pump.core.yard
-            return not (yard.own_workers or any(worker.connected and worker.slots for worker in yard.workers.values()))
+            expected = any(worker.connected or worker.stored.watched for worker in yard.own_workers)
+            return not (expected or any(worker.connected and worker.slots for worker in yard.workers.values()))
 
         await self.watchers.until(settled, seconds)
         with suppress(TimeoutError):
@@ -118,20 +154,87 @@ class Server:
     async def _apply(self, changed: dict[str, str | bool]) -> None:
         """Settings are remembered only once they have worked."""
         present = self.crew.settings
-        settings = msgspec.convert(msgspec.to_builtins(present.server) | changed, ServerSettings)
+        changed = _with_what_a_pool_needs(present.server, changed)
+        settings = _amended(present.server, changed)
         lease, address = settings.lease_seconds(), settings.address()
+        if "in-pool" in changed:
+            terms_of(settings.in_pool, await self._pools())
         await self.pump.request(LeaseSet(lease))
-        await self.gate.listen(address, lambda: Caller(self, over_tls=True).channel)
+        await self._listen(address, any_port_will_do=bool(self._me.job) and "listen" not in changed)
         if address and self.gate.address and not address[1]:  # invitations name the port, so it must stay
             changed = changed | {"listen": f"{settings.listen.rpartition(':')[0]}:{self.gate.address[1]}"}
-            settings = msgspec.structs.replace(settings, listen=changed["listen"])
+            settings = _amended(settings, changed)
         try:
-            await self.gate.keep_own_invitation()
+            await self.gate.keep_own_invitations()
+            if "in-pool" in changed:
+                await self._arrange(settings.in_pool)
             if settings != present.server:
                 remember(self.home, changed)
         except OSError as error:
             raise unusable(self.home.path, error) from None
         self.crew.settings = Settings(settings, present.worker)
+
+    async def _listen(self, address: tuple[str, int] | None, any_port_will_do: bool) -> None:
+        try:
+            await self.gate.listen(address, lambda: Caller(self, via="tls").channel)
+        except Refused:
+            if not (address and any_port_will_do):
+                raise
+            await self._listen((address[0], 0), any_port_will_do=False)
+
+    async def _pools(self) -> list[Pool]:
+        return await self.disk(lambda store: store.reader.pools())
+
+    async def _arrange(self, pool: str) -> None:
+        try:
+            if pool != NO_POOL and not self.may_move:
+                self._preparing_to_move = True
+                await self._put_workers_on_leases()
+            await self.succession.arrange(pool, await self._pools())
+        finally:
+            self._preparing_to_move = False
+
+    async def _put_workers_on_leases(self) -> None:
+        """The next server will take for dead any that has none. They get one when they connect again."""
+
+        def unleased() -> list[Worker]:
+            return [worker for worker in self.pump.core.yard.workers.values() if worker.stored.lease is None]
+
+        for worker in unleased():
+            if channel := self.pump.channels.get(worker.id):
+                channel.abort()
+        await self.watchers.until(lambda: not unleased(), STOP_SECONDS)
+        if stuck := [worker.stored for worker in unleased() if worker.slots]:
+            raise Refused(
+                f"The worker on {stuck[0].host} holds tasks and does not answer, so the server stays where it is.",
+                f"Wake or end that worker (pid {stuck[0].process.pid}), and try again.",
+            )
+
+    async def _take_place(self) -> None:
+        """Does not return if the server belongs elsewhere."""
+        pool = self.crew.settings.server.in_pool
+        if (pool != NO_POOL or self.may_move) and not self.crew.closing:
+            await self._arrange(pool)
+            if self.succession.misplaced:
+                await self._make_way()
+
+    async def _make_way(self) -> None:
+        """Whoever waits for an answer will ask the next server."""
+        log.info("making way for the next server")
+        self._ended.set()
+        await asyncio.Future()
+
+    async def _keep_place(self) -> None:
+        """A server that is to be in a pool, and is not, gives its starter a moment to change or stop it."""
+        pause = 0 if self._me.job else HOUSEKEEPING_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                await self.configure({})
+                pause = SUCCESSION_SECONDS
+            except (Refused, OSError) as error:
+                log.error("no successor is queued: %s", error)
+                pause = min(2 * pause + 1, SUCCESSION_SECONDS)
 
     async def _await_local_worker(self) -> None:
         """It counts as known from the start; and one that is turned off is not shown as if it were on."""
@@ -155,16 +258,21 @@ class Server:
         os.makedirs(os.path.dirname(self._me.socket), 0o700, exist_ok=True)
         loop = asyncio.get_running_loop()
         self._listener = await loop.create_unix_server(
-            lambda: Caller(self, over_tls=False).channel, self._me.socket, backlog=socket.SOMAXCONN
+            lambda: Caller(self, via="socket").channel, self._me.socket, backlog=socket.SOMAXCONN
         )
 
     def _on_commit(self, jobs: set[int]) -> None:
         self.watchers.committed(jobs)
+        self.gauge.note_change()
+        self.census.update(self.pump.core.yard, jobs)
+        self.summoner.review()
         self.relay.review()
         self.crew.review()
 
     def _on_reload(self) -> None:
         self.crew.watch_absent()
+        self.census.retake(self.pump.core.yard)
+        self.summoner.review()
         self.watchers.committed(set())
         if self.crew.closing and not self.pump.core.yard.closing:
             asyncio.get_running_loop().call_later(0.1, self.pump.post, Closing(force=True))
@@ -182,6 +290,22 @@ class Server:
                 if owner.read_owner(self.home) != self._me:
                     log.error("ending, since %s no longer names this server", self.home.owner)
                     self._ended.set()
+
+
+def _amended(settings: ServerSettings, changed: dict[str, str | bool]) -> ServerSettings:
+    return msgspec.convert(msgspec.to_builtins(settings) | changed, ServerSettings)
+
+
+def _with_what_a_pool_needs(present: ServerSettings, changed: dict[str, str | bool]) -> dict[str, str | bool]:
+    settings = _amended(present, changed)
+    if settings.in_pool == NO_POOL:
+        return changed
+    if changed.get("local-worker") or changed.get("listen") == "none":
+        raise Refused(
+            f"A server in pool {settings.in_pool} must listen for other hosts, and has no room for a local worker.",
+            "Leave out --local-worker and --listen none, or add --in-pool none.",
+        )
+    return changed | {"local-worker": False} | ({"listen": "0.0.0.0:0"} if settings.listen == "none" else {})
 
 
 def _checked_settings(home: Home) -> Settings:

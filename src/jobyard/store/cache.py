@@ -1,4 +1,4 @@
-"""The latest success of each recipe, for `--cache`."""
+"""The latest success of each recipe of each user, for `--cache`."""
 
 from collections.abc import Iterable
 
@@ -10,6 +10,7 @@ from jobyard.store.database import Database
 from jobyard.store.reader import Reader
 
 _MOST_RECIPES = 20_000  # remembered from hand-out to record
+_DIGEST_BYTES = 20  # of an identity, before its user's name
 _FILES = list[FileRecord]
 Origin = tuple[int, int, int]  # of an attempt: step, position and number
 
@@ -29,7 +30,8 @@ class Cache:
                 self._recipes.clear()
             stored = self._reader.spec(step)
             folder, values = self._reader.directory(stored.job), self._reader.values(step, position)
-            recipe = self._recipes[step, position] = recipes.recipe(stored.spec.program, folder, values)
+            recipe = owned(recipes.recipe(stored.spec.program, folder, values), self._reader.user(stored.job))
+            self._recipes[step, position] = recipe
         return recipe
 
     def precedent(self, recipe: Recipe, after_temps: bool) -> Precedent | str:
@@ -42,7 +44,7 @@ class Cache:
         for file in precedent.files if after_temps else ():
             if file.role not in ("input", "mentioned"):
                 continue  # which temps a pattern would match now, only making them again can tell
-            if sha256 := self._database.value("temp", files.absolute(recipe.folder, file.path)):
+            if sha256 := self._database.value("temp", _key(recipe, files.absolute(recipe.folder, file.path))):
                 precedent.deleted[file.path] = sha256
         return precedent
 
@@ -69,7 +71,7 @@ class Cache:
                     (recipe.identity, _first_output(recipe), *origin, recipe.aspects, encode(record.files))
                 )
             temps += [
-                (recipe.temps[file.path], file.sha256, step)
+                (_key(recipe, recipe.temps[file.path]), file.sha256, step)
                 for file in record.files
                 if file.role == "output" and file.path in recipe.temps
             ]
@@ -82,5 +84,16 @@ class Cache:
         return recipes.difference(aspects, recipe.aspects) if aspects else recipes.UNPRECEDENTED
 
 
+def owned(recipe: Recipe, user: str) -> Recipe:
+    """Each user has a cache of their own."""
+    recipe.identity = recipe.identity[:_DIGEST_BYTES].ljust(_DIGEST_BYTES) + user.encode()
+    return recipe
+
+
+def _key(recipe: Recipe, path: bytes) -> bytes:
+    """A path, as the recipe's user means it. No name has a slash."""
+    return recipe.identity[_DIGEST_BYTES:] + b"/" + path
+
+
 def _first_output(recipe: Recipe) -> bytes | None:
-    return recipe.first_output and files.absolute(recipe.folder, recipe.first_output)
+    return recipe.first_output and _key(recipe, files.absolute(recipe.folder, recipe.first_output))

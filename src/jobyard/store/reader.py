@@ -34,11 +34,13 @@ class Reader:
         self._database = database
         self.spec = lru_cache(maxsize=64)(self._spec)
         self.directory = lru_cache(maxsize=64)(self._directory)
+        self.user = lru_cache(maxsize=64)(self._user)
         self._pages: dict[int, tuple[int, list[Row]]] = {}  # the last one used by each of the last few steps
 
     def drop_caches(self) -> None:
         self.spec.cache_clear()
         self.directory.cache_clear()
+        self.user.cache_clear()
         self._pages.clear()
 
     def yard_id(self) -> str:
@@ -75,6 +77,9 @@ class Reader:
     def receipt(self, id: str) -> int | None:
         answer: int | None = self._database.value("receipt", id)
         return answer
+
+    def pools(self) -> list[Pool]:
+        return self._arrangements(Pool)
 
     def credentials(self) -> list[Credential]:
         return self._arrangements(Credential)
@@ -161,6 +166,12 @@ class Reader:
             self._pages[step] = first, rows
         return rows[position - first]
 
+    def rows(self, step: int, start: int, stop: int) -> list[Row]:
+        """Those that are on the same page as the first."""
+        self.row(step, start)
+        first, rows = self._pages[step]
+        return rows[start - first : stop - first]
+
     def values(self, step: int, position: int) -> Row:
         return self.spec(step).spec.items.values(position, self.row(step, position))
 
@@ -182,6 +193,9 @@ class Reader:
 
     def _directory(self, job: int) -> bytes:
         return decode(self.context(job), Context).cwd
+
+    def _user(self, job: int) -> str:
+        return str(self._database.value("user_of", job))
 
     def _spec(self, step: int) -> StoredSpec:
         [(job, upload, ordinal, encoded)] = self._database.run("spec", step)

@@ -9,8 +9,7 @@ from typing import cast
 import msgspec
 
 from jobyard.wire.frames import MAX_FRAME, Frames, FrameTooLarge, frame
-
-_KEEPALIVE = {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 10, socket.TCP_KEEPCNT: 30}
+from jobyard.wire.greeting import keep_alive
 
 
 class Channel(asyncio.Protocol):
@@ -21,6 +20,7 @@ class Channel(asyncio.Protocol):
     ) -> None:
         self.on_frame = on_frame
         self.on_close = on_close
+        self.on_data: Callable[[], None] = lambda: None
         self.frames = Frames(limit)
         self.closed = False
         self.transport = asyncio.Transport()  # until it is connected
@@ -28,13 +28,17 @@ class Channel(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         link = transport.get_extra_info("socket")
-        if link.family != socket.AF_UNIX:  # so that a peer's reboot is noticed
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            for option, value in _KEEPALIVE.items():
-                link.setsockopt(socket.IPPROTO_TCP, option, value)
+        if link.family != socket.AF_UNIX:
+            keep_alive(link)
+
+    @property
+    def buffered(self) -> int:
+        """Bytes that are on their way in or out."""
+        return self.frames.buffered + self.transport.get_write_buffer_size()
 
     def data_received(self, data: bytes) -> None:
         self.frames.feed(data)
+        self.on_data()
         try:
             for body in self.frames:
                 if self.closed:

@@ -30,6 +30,10 @@ class Frames:
         self.limit = limit
         self._buffer = bytearray()
 
+    @property
+    def buffered(self) -> int:
+        return len(self._buffer)
+
     def feed(self, data: bytes) -> None:
         self._buffer += data
 

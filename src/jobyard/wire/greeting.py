@@ -16,6 +16,7 @@ class Greeting(Struct):
     protocol: int
     role: Literal["client", "worker"]
     token: str = ""  # needed over TLS
+    host: str = ""  # of a client, or the one whose jobs a courier serves
 
 
 class Greeted(Struct, tag=True):
@@ -25,6 +26,33 @@ class Greeted(Struct, tag=True):
 class Refusal(Struct, tag=True):
     cause: Text
     cure: Text
+
+
+class Summons(Struct, tag=True):
+    """To a client that waits for an answer: a job from its host needs a courier there."""
+
+
+class Awaited(Struct, tag=True):
+    """From a process that was to be the server: that runs in a pool, and its job stands so."""
+
+    pool: str
+    job: str
+    state: Literal["submitted", "queued", "running"]
+    reason: str = ""
+    last_words: str = ""  # of the job before
+
+
+def host_name() -> str:
+    """This host's, made fit to name a courier."""
+    name = "".join(each if each.isascii() and each.isalnum() else "-."[each == "."] for each in os.uname().nodename)
+    return name.lstrip("-.") or "host"
+
+
+def keep_alive(link: socket.socket) -> None:
+    """So that a peer's reboot is noticed."""
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in ((socket.TCP_KEEPIDLE, 10), (socket.TCP_KEEPINTVL, 10), (socket.TCP_KEEPCNT, 30)):
+        link.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def connect_locally(path: str) -> socket.socket:

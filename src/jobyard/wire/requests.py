@@ -59,14 +59,6 @@ class SteerHost(Command):
     name: Text
 
 
-class Invite(Request):
-    name: Text | None
-
-
-class Revoke(Command):
-    name: Text
-
-
 class Stop(Request):
     force: bool
 
@@ -91,6 +83,7 @@ class Jobs(Request):
     ended: bool
     before: int | None
     limit: int
+    everyone: bool = False  # the owner may see other users' too
 
 
 class Tasks(Request):
@@ -167,7 +160,17 @@ class Hosts(Request):
     pass
 
 
-class Configure(Request):
-    """Changes these of the server's settings, if any, and asks how it stands."""
+class About(Request):
+    """Asks for a `ServerInfo`."""
 
-    settings: dict[str, str | bool] = {}
+
+class Configure(Request):
+    """Changes these of the server's settings. If it has to move for that, the next server answers."""
+
+    settings: dict[str, str | bool]
+
+
+class Vacate(Request):
+    """The server is to make way for its successor, if it runs in this job."""
+
+    job: str

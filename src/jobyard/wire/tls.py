@@ -1,27 +1,43 @@
-"""Over TCP there is only TLS. A worker pins the server's certificate, and proves itself with a token."""
+"""Over TCP there is only TLS. A caller pins the server's certificate, and proves itself with a token."""
 
 import hashlib
+import socket
 import ssl
 from typing import Annotated
 
 import msgspec
 
+from jobyard.model.credentials import Role
 from jobyard.model.errors import Refused
+from jobyard.wire.greeting import keep_alive
+
+CONNECT_SECONDS = 5
 
 
 class Invitation(msgspec.Struct, frozen=True):
     name: str
+    role: Role
     host: str
     port: Annotated[int, msgspec.Meta(gt=0, lt=1 << 16)]
     token: str
     certificate: str
+
+    @property
+    def address(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def impostor(self) -> Refused:
+        return Refused(
+            f"The server at {self.address} is not the one that made this invitation.",
+            f"Get a new one there: jobyard invite {self.role}",
+        )
 
     def text(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self)).decode()
 
     @classmethod
     def read(cls, path: str) -> "Invitation":
-        cure = "Save the output of `jobyard invite worker` to a file, and give that to --join."
+        cure = "Save the output of `jobyard invite` to a file, and give that file."
         try:
             with open(path, encoding="utf-8-sig") as file:
                 invitation = msgspec.json.decode(file.read(1 << 16), type=cls)
@@ -45,6 +61,19 @@ def client_context(invitation: Invitation) -> ssl.SSLContext:
     context.check_hostname = False  # exactly one certificate is trusted, under whatever name it is reached
     context.load_verify_locations(cadata=invitation.certificate)
     return context
+
+
+def connect(invitation: Invitation) -> socket.socket:
+    """For programs that run no event loop. Raises OSError if that very server is not there."""
+    with socket.create_connection((invitation.host, invitation.port), CONNECT_SECONDS) as link:
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        keep_alive(link)
+        try:
+            return client_context(invitation).wrap_socket(link)
+        except ssl.SSLCertVerificationError:
+            if invitation.role == "owner":  # the server has moved, and another has its port
+                raise
+            raise invitation.impostor() from None
 
 
 def server_context(pem_path: str) -> ssl.SSLContext:

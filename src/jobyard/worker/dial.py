@@ -3,34 +3,65 @@
 import asyncio
 import os
 import ssl
+from contextlib import suppress
 
 from jobyard.home.owner import read_owner
 from jobyard.home.paths import Home
 from jobyard.model.errors import Refused
+from jobyard.model.settings import WorkerSettings
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import PROTOCOL, Greeting, connect_locally
 from jobyard.wire.tls import Invitation, client_context
 
 
-async def dial(channel: Channel, home: Home, invitation: Invitation | None) -> None:
-    """Connect and greet. Raises OSError while there is no server to be reached."""
-    loop = asyncio.get_running_loop()
-    if invitation is None:
-        owner = read_owner(home)
-        if owner is None or owner.process.gone():
-            raise ConnectionError(f"{home.path} has no running server")
-        if owner.process.alive():
-            await loop.create_unix_connection(lambda: channel, sock=connect_locally(owner.socket))
-            channel.send(Greeting(PROTOCOL, "worker"))
-            return
-        if not os.path.exists(home.invitation):
+class Dialler:
+    """Reads its way anew at each try, since the server may have moved."""
+
+    def __init__(self, home: Home, settings: WorkerSettings) -> None:
+        self._home = home
+        self._host = settings.name or ""
+        path = settings.join or (home.joined if os.path.exists(home.joined) else None)
+        self._invitation = Invitation.read(path) if path else None
+        self._path = os.path.abspath(path) if path else ""
+        self.remote = bool(path)
+
+    def expects_server(self) -> bool:
+        """False once the home's has been stopped, or the home has left the one that it had joined."""
+        return os.path.exists(self._path or self._home.owner)
+
+    async def dial(self, channel: Channel) -> None:
+        """Connect and greet. Raises OSError while there is no server to be reached."""
+        if self._invitation:
+            with suppress(Refused):
+                self._invitation = Invitation.read(self._path) if os.path.isfile(self._path) else self._invitation
+            await self._dial_invited(channel, self._invitation)
+        else:
+            await self._dial_home(channel)
+
+    async def _dial_home(self, channel: Channel) -> None:
+        owner = read_owner(self._home)
+        if owner is None or owner.gone():
+            raise ConnectionError(f"{self._home.path} has no running server")
+        self.remote = not owner.alive()
+        if not self.remote:
+            await asyncio.get_running_loop().create_unix_connection(lambda: channel, sock=connect_locally(owner.socket))
+            channel.send(Greeting(PROTOCOL, "worker", host=self._host))
+        elif os.path.exists(self._home.worker_invitation):
+            await self._dial_invited(channel, Invitation.read(self._home.worker_invitation))
+        else:
             raise ConnectionError(f"the server on {owner.process.host} was not started with --listen")
-        invitation = Invitation.read(home.invitation)
-    try:
-        await loop.create_connection(lambda: channel, invitation.host, invitation.port, ssl=client_context(invitation))
-    except ssl.SSLCertVerificationError:
-        raise Refused(
-            f"The server at {invitation.host}:{invitation.port} is not the one that made this invitation.",
-            "Get a new one there: jobyard invite worker",
-        ) from None
-    channel.send(Greeting(PROTOCOL, "worker", invitation.token))
+
+    async def _dial_invited(self, channel: Channel, invitation: Invitation) -> None:
+        address, context = (invitation.host, invitation.port), client_context(invitation)
+        try:
+            await asyncio.get_running_loop().create_connection(lambda: channel, *address, ssl=context)
+        except ssl.SSLCertVerificationError:
+            if self._path:
+                raise invitation.impostor() from None
+            raise  # the server has moved, and another has its port
+        channel.send(Greeting(PROTOCOL, "worker", invitation.token, self._host))
+
+
+async def dial(channel: Channel, home: Home, invitation: Invitation | None) -> None:
+    dialler = Dialler(home, WorkerSettings())
+    await (dialler._dial_invited(channel, invitation) if invitation else dialler.dial(channel))

@@ -1,8 +1,10 @@
-"""`host`, `invite` and `revoke`."""
+"""`host` and `courier`."""
 
 import click
 
 from jobyard.cli import options, streams
+from jobyard.cli.commands.join import invite as invite
+from jobyard.cli.commands.join import revoke as revoke
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.tables import Column, table
 from jobyard.cli.text import printable
@@ -79,35 +81,16 @@ def resume(name: str) -> None:
     streams.show([f"Host {printable(name)} may take tasks again."])
 
 
-@click.group(cls=Group)
-def invite() -> None:
-    """Print an invitation for workers on other hosts.
-
-    Examples:
-      jobyard invite worker > invitation.txt
-    """
-
-
-@invite.command("worker")
-@click.argument("name", required=False)
-def invite_worker(name: str | None) -> None:
-    """Print an invitation with which any number of workers may join.
-
-    Keep it secret. NAME is what you give to revoke. The server must be listening: see jobyard server start --help.
-
-    Examples:
-      (umask 077; jobyard invite worker lab > invitation.txt)
-    """
-    streams.show([Client().invite_worker(name).rstrip("\n")])
-
-
 @click.command(cls=Command)
-@click.argument("name")
-def revoke(name: str) -> None:
-    """Withdraw an invitation, and cut off its workers.
+@click.argument("name", metavar="HOST")
+def courier(name: str) -> None:
+    """Do here what waits for the courier on a host that is gone.
+
+    A job's files are staged and published, and its --check and --notify run, on the host that it was submitted from.
+    Use this only where the same paths lead to the same files. It ends when no job needs it.
 
     Examples:
-      jobyard revoke lab
+      jobyard courier login2
     """
-    Client().revoke(name)
-    streams.show([f"The invitation {printable(name)} is revoked."])
+    Client().stand_in_for_courier(name)
+    streams.show([f"This host stands in for the courier on {printable(name)}."])

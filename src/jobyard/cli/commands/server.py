@@ -1,5 +1,7 @@
 """`server`."""
 
+from typing import Any
+
 import click
 
 from jobyard.cli import options, streams
@@ -23,21 +25,23 @@ def server() -> None:
 
 
 @server.command()
-@click.option("--listen", metavar="HOST:PORT|none", help="Accept invited workers there, over TLS.")
+@click.option("--listen", metavar="HOST:PORT|none", help="Accept other hosts there, over TLS.")
 @click.option("--local-worker/--no-local-worker", default=None, help="Whether tasks run on this host too.")
 @click.option("--lease", metavar="T", help="How long a worker may be silent (5m).")
+@click.option("--in-pool", metavar="NAME|none", help="Run as a job of that pool, which queues its successor.")
 @click.option("--take-over", is_flag=True, help="Take the home from a dead server on another host.")
 @options.json_option
-def start(listen: str | None, local_worker: bool | None, lease: str | None, take_over: bool, as_json: bool) -> None:
+def start(as_json: bool, **settings: Any) -> None:
     """Start the server, or change its settings.
 
     It returns once the server is ready. The settings are remembered.
 
     Examples:
       jobyard server start --listen 0.0.0.0:7341 --no-local-worker
+      jobyard server start --in-pool slurm
       jobyard server start --listen none --local-worker
     """
-    _show(Client().start_server(listen=listen, local_worker=local_worker, lease=lease, take_over=take_over), as_json)
+    _show(Client().start_server(**settings), as_json)
 
 
 @server.command()
@@ -80,8 +84,19 @@ def stop(force: bool, as_json: bool) -> None:
 def _show(info: ServerInfo, as_json: bool) -> None:
     if as_json:
         show_json([info])
-    elif info.running:
-        listening = f", listening on {info.listen}" if info.listen else ""
-        streams.show([printable(f"The server of {info.home} is running on {info.host} (pid {info.pid}){listening}.")])
     else:
-        streams.show([printable(f"The server of {info.home} is stopped.")])
+        streams.show([printable(line) for line in _describe(info)])
+
+
+def _describe(info: ServerInfo) -> list[str]:
+    subject = f"The server of {info.home}"
+    if not info.running:
+        queued = f"{subject} is not running yet. It is job {info.successor} in pool {info.pool}."
+        return [queued if info.successor else f"{subject} is stopped."]
+    listening = f", listening on {info.listen}" if info.listen else ""
+    lines = [f"{subject} is running on {info.host} (pid {info.pid}){listening}."]
+    if info.user:
+        lines.append(f"This home has joined it as {info.user}.")
+    if info.engine_job:
+        lines.append(f"It is job {info.engine_job} in pool {info.pool}, and job {info.successor} will follow it.")
+    return lines

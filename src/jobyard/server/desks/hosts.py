@@ -1,8 +1,11 @@
-"""Hosts, invitations and the server itself. What takes several steps is shielded from its client's going away."""
+"""Hosts, and the server itself. What takes several steps is shielded from its client's going away."""
 
 import asyncio
 
+from msgspec.structs import replace
+
 from jobyard.core import events, explain
+from jobyard.model.sharing import OWNER
 from jobyard.model.views import HostInfo, ServerInfo
 from jobyard.server.desk import Visit, answers
 from jobyard.wire import requests
@@ -10,22 +13,20 @@ from jobyard.wire import requests
 
 @answers(requests.Hosts, for_users=True)
 async def hosts(visit: Visit, _: requests.Hosts) -> list[HostInfo]:
-    return [explain.host_info(visit.yard, host) for _, host in sorted(visit.yard.hosts.items())]
+    shown = (host for _, host in sorted(visit.yard.hosts.items()) if host.user == OWNER or visit.may_see(host.user))
+    return [explain.host_info(visit.yard, host) for host in shown]
 
 
-@answers(requests.SteerHost)
+@answers(requests.SteerHost, for_users=True)
 async def steer_host(visit: Visit, request: requests.SteerHost) -> int:
+    if (host := visit.yard.hosts.get(request.name)) is None or host.user != visit.user:
+        visit.require_owner()
     return await visit.server.pump.request(events.HostSteered(request.action, request.name), request.id)
 
 
-@answers(requests.Invite)
-async def invite(visit: Visit, request: requests.Invite) -> str:
-    return await asyncio.shield(visit.server.gate.invite(request.name))
-
-
-@answers(requests.Revoke)
-async def revoke(visit: Visit, request: requests.Revoke) -> int:
-    return await asyncio.shield(visit.server.gate.revoke(request.name, request.id))
+@answers(requests.About, for_users=True)
+async def about(visit: Visit, _: requests.About) -> ServerInfo:
+    return replace(visit.server.info(), user=visit.user)
 
 
 @answers(requests.Configure)
@@ -36,3 +37,8 @@ async def configure(visit: Visit, request: requests.Configure) -> ServerInfo:
 @answers(requests.Stop)
 async def stop(visit: Visit, request: requests.Stop) -> int:
     return await asyncio.shield(visit.server.stop(request.force))
+
+
+@answers(requests.Vacate)
+async def vacate(visit: Visit, request: requests.Vacate) -> int:
+    return await asyncio.shield(visit.server.vacate(request.job))

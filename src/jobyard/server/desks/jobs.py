@@ -7,8 +7,12 @@ from functools import partial
 from jobyard.core import events, explain, jobs
 from jobyard.core.events import Outcome
 from jobyard.model.changes import JobForgotten, PageUploaded
-from jobyard.server import linking
+from jobyard.model.errors import Refused
+from jobyard.model.sharing import OWNER
+from jobyard.server import linking, vetting
+from jobyard.server.admission import admit
 from jobyard.server.desk import Visit, answers, job_in
+from jobyard.store.cache import owned
 from jobyard.store.store import Store
 from jobyard.wire import requests
 
@@ -17,31 +21,30 @@ RECALL_SECONDS = 2  # that `cancel` and `hold` wait for launchers to answer
 
 @answers(requests.Upload, for_users=True)
 async def upload(visit: Visit, request: requests.Upload) -> int:
+    visit.note_upload(request.page)
     return await visit.server.pump.request(Outcome([PageUploaded(visit.upload, request.page)]), new_work=True)
 
 
 @answers(requests.Submit, for_users=True)
 async def submit(visit: Visit, request: requests.Submit) -> int:
-    spec, upload = request.spec, visit.upload
-    linked = any(step.after for step in spec.steps)
-    event = partial(linking.submission, spec, upload) if linked else events.Submitted(spec, upload)
-    return await visit.server.pump.request(event, request.id, new_work=True)
+    return await admit(visit, request.spec, request.id)
 
 
 @answers(requests.Inherit, for_users=True)
 async def inherit(visit: Visit, request: requests.Inherit) -> object:
-    return await visit.server.disk(partial(linking.inheritance, request.address, request.start))
+    return await visit.server.disk(partial(linking.inheritance, request.address, request.start, visit.user))
 
 
 @answers(requests.Precedents, for_users=True)
 async def precedents(visit: Visit, request: requests.Precedents) -> object:
     return await visit.server.disk(
-        lambda store: [store.cache.precedent(each, after_temps=True) for each in request.recipes]
+        lambda store: [store.cache.precedent(owned(each, visit.user), after_temps=True) for each in request.recipes]
     )
 
 
 @answers(requests.Check, for_users=True)
 async def check(visit: Visit, request: requests.Check) -> list[str]:
+    vetting.vet_policy(request.policy)
     return list(filter(None, [jobs.unmet_by_policy(visit.yard, request.policy)]))
 
 
@@ -53,9 +56,16 @@ async def steer(visit: Visit, request: requests.Steer) -> int:
             request.action, store.reader.job_state(target.id), target.selection(), request.amendment
         )
         if request.action == "retry":
+            if store.reader.spec(target.job.first_step).spec.client:
+                raise Refused(
+                    f"Job {target.id} is an executor's, whose calls have had their answers.",
+                    "Submit the calls again, or give the executor retries=.",
+                )
             steered.surroundings = linking.for_retry(store, target, steered.job)
         return steered
 
+    if visit.user != OWNER:
+        vetting.vet_policy(request.amendment.values)
     affected, job = await visit.server.pump.request(event, request.id), job_in(request.address)
     await visit.server.watchers.until(lambda: not explain.recalling(visit.yard, job), RECALL_SECONDS, job)
     return affected
@@ -75,7 +85,7 @@ async def forget_old(visit: Visit, request: requests.ForgetOld) -> int:
     before = visit.server.pump.now() - request.seconds
 
     def outcome(store: Store) -> Outcome:
-        old = [job for job in store.reader.jobs_ended_before(before, None) if job not in visit.yard.jobs]
+        old = [job for job in store.reader.jobs_ended_before(before, visit.only) if job not in visit.yard.jobs]
         return Outcome([JobForgotten(job) for job in old], answer=len(old))
 
     return await _forget(visit, outcome, request.id)

@@ -1,12 +1,15 @@
 """How jobs stand, what they did and printed, and why."""
 
 from jobyard.core import explain
+from jobyard.model.errors import Refused
 from jobyard.model.views import Explanation, JobStatus, RunningTask
 from jobyard.server import attempts, graph, output, statuses, why
+from jobyard.server.addresses import Target
 from jobyard.server.desk import Visit, answers, job_in, set_within
 from jobyard.store.store import Store
 from jobyard.wire import requests
 
+PAGE_JOBS = 500
 PULSE_SECONDS = 1  # after which a follower hears from the server even if nothing has happened
 
 
@@ -34,7 +37,8 @@ async def wait(visit: Visit, request: requests.Wait) -> JobStatus:
 @answers(requests.Jobs, for_users=True)
 async def jobs(visit: Visit, request: requests.Jobs) -> list[JobStatus]:
     def listed(store: Store) -> list[JobStatus]:
-        ids = store.reader.job_ids(request.ended, request.before or 2**62, request.limit)
+        before, limit = min(request.before or 2**62, 2**62), max(0, min(request.limit, PAGE_JOBS))
+        ids = store.reader.job_ids(request.ended, before, limit, visit.only if request.everyone else visit.user)
         return [statuses.status(store, visit.resolve(store, str(id))) for id in ids]
 
     return await visit.server.disk(listed)
@@ -76,7 +80,15 @@ async def reasons(visit: Visit, request: requests.Why) -> Explanation:
 
 @answers(requests.Recollect, for_users=True)
 async def recollect(visit: Visit, request: requests.Recollect) -> object:
-    return await visit.read(request.address, lambda store, target: attempts.recollect(store, target, request.attempt))
+    def replay(store: Store, target: Target) -> object:
+        if (user := target.job.user) != visit.user:
+            raise Refused(
+                f"Job {target.id} is {user}'s, and a replay would run their command under your account.",
+                f"Ask them to replay it, or see: jobyard attempts {target.address}",
+            )
+        return attempts.recollect(store, target, request.attempt)
+
+    return await visit.read(request.address, replay)
 
 
 @answers(requests.Parents, for_users=True)

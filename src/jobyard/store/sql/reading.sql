@@ -92,6 +92,9 @@ SELECT answer FROM receipts WHERE id = ?;
 -- name: job
 SELECT job, name FROM jobs WHERE id = ?;
 
+-- name: user_of
+SELECT user FROM jobs WHERE id = ?;
+
 -- name: newest_job
 SELECT max(id) FROM jobs WHERE user = ? AND service = '';
 

@@ -1,0 +1,115 @@
+"""`invite`, `revoke`, `join` and `leave`."""
+
+import click
+
+from jobyard.cli import options, streams
+from jobyard.cli.jsonlines import show_json
+from jobyard.cli.tables import Column, table
+from jobyard.cli.text import printable
+from jobyard.cli.usage import Command, Group
+from jobyard.client import Client
+from jobyard.model.credentials import InvitationInfo
+
+_COLUMNS: list[Column[InvitationInfo]] = [
+    Column("NAME", lambda each: each.name),
+    Column("FOR", lambda each: "a user" if each.role == "user" else "workers"),
+    Column("ACCOUNT", lambda each: each.account or "-"),
+    Column("HOSTS", lambda each: " ".join(each.hosts), elastic=True),
+]
+
+
+@click.group(cls=Group)
+def invite() -> None:
+    """Print an invitation for workers or for a user, or list them.
+
+    Keep an invitation secret. The server must be listening: see jobyard server start --help.
+
+    Examples:
+      (umask 077; jobyard invite worker > workers.invitation)
+      (umask 077; jobyard invite user alice > alice.invitation)
+    """
+
+
+@invite.command("worker")
+@click.argument("name", required=False)
+def invite_worker(name: str | None) -> None:
+    """Print an invitation with which any number of workers may join.
+
+    NAME is what you give to revoke. The workers that a user invites get only that user's tasks.
+
+    Examples:
+      (umask 077; jobyard invite worker lab > lab.invitation)
+    """
+    streams.show([Client().invitations.for_workers(name)])
+
+
+@invite.command("user")
+@click.argument("name")
+@click.option("--account", metavar="UNIX", default="", help="The account under which root's workers run their tasks.")
+def invite_user(name: str, account: str) -> None:
+    """Print an invitation with which a user submits jobs, and sees only their own.
+
+    Their tasks run on their own workers, on those that say --trust NAME, and with --account on those that are root.
+
+    Examples:
+      (umask 077; jobyard invite user alice --account alice > alice.invitation)
+    """
+    streams.show([Client().invitations.for_user(name, account=account)])
+
+
+@invite.command("list")
+@options.json_option
+def list_invitations(as_json: bool) -> None:
+    """Show the invitations that are valid, and the hosts that came with each.
+
+    Examples:
+      jobyard invite list
+    """
+    invitations = Client().invitations.list()
+    if as_json:
+        show_json(invitations)
+    else:
+        streams.show(table(_COLUMNS, invitations) if invitations else ["There are no invitations."])
+
+
+@click.command(cls=Command)
+@click.argument("name")
+def revoke(name: str) -> None:
+    """Withdraw an invitation, and cut off whoever came with it.
+
+    A user loses their workers too. Their unfinished jobs are cancelled, and their records are kept.
+
+    Examples:
+      jobyard revoke lab
+    """
+    Client().invitations.revoke(name)
+    streams.show([f"The invitation {printable(name)} is revoked."])
+
+
+@click.command(cls=Command)
+@click.argument("file")
+def join(file: str) -> None:
+    """Make this home a client of the server that invited you.
+
+    That server's owner, and the workers that the owner invited, can read your jobs and their environments.
+
+    Examples:
+      jobyard join alice.invitation
+    """
+    client = Client()
+    client.invitations.join(file)
+    info = client.server_status()
+    streams.show([printable(f"{info.home} has joined the server on {info.host} as {info.user}.")])
+
+
+@click.command(cls=Command)
+def leave() -> None:
+    """Stop being a client of the joined server.
+
+    Your jobs there go on, and the same invitation lets you join again.
+
+    Examples:
+      jobyard leave
+    """
+    Client().invitations.leave()
+    streams.show(["This home has left the server, and will start its own when it needs one."])

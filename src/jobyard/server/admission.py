@@ -1,0 +1,36 @@
+"""Turns a visitor's spec into a job of theirs."""
+
+from jobyard.core.events import Submitted
+from jobyard.model.sharing import OWNER, ServiceTerms
+from jobyard.model.spec import JobSpec
+from jobyard.server import linking, quotas, vetting
+from jobyard.server.desk import Visit
+from jobyard.store.store import Store
+
+
+async def admit(visit: Visit, spec: JobSpec, command: str, service: ServiceTerms | None = None) -> int:
+    """With the rows that were uploaded for it. Returns its id."""
+    if visit.user == OWNER:
+        return await _submit(visit, spec, command, service)
+    vetting.vet_job(spec, visit.rows)
+    quotas.STEPS.check(visit.tab.steps + len(spec.steps))
+    visit.tab.steps += len(spec.steps)  # until the census has it
+    try:
+        return await _submit(visit, spec, command, service)
+    finally:
+        visit.tab.steps -= len(spec.steps)
+
+
+async def _submit(visit: Visit, spec: JobSpec, command: str, service: ServiceTerms | None) -> int:
+    def signed(event: Submitted) -> Submitted:
+        event.user, event.account, event.origin, event.service = visit.user, visit.account, origin, service
+        return event
+
+    def linked(store: Store) -> Submitted:
+        return signed(linking.submission(spec, upload, store, visit.user))
+
+    upload, origin = visit.upload, visit.origin
+    event = linked if any(step.after for step in spec.steps) else signed(Submitted(spec, upload))
+    id = await visit.server.pump.request(event, command, new_work=True)
+    visit.drop_upload()  # a repeat has had no use for the rows
+    return id

@@ -1,0 +1,86 @@
+"""The server's own jobs at an engine. What that takes is kept beside the database, which may be another's to open."""
+
+import os
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from jobyard.engines import scripts
+from jobyard.engines.engine import EngineError, Submission
+from jobyard.engines.kinds import cluster_engine
+from jobyard.home.owner import Owner
+from jobyard.home.paths import Home, write_whole
+from jobyard.model.codec import decode, encode
+from jobyard.model.errors import Refused
+from jobyard.model.pools import Listed, PoolTerms
+
+MEMORY = 2 << 30
+
+
+class _Terms(msgspec.Struct):
+    pool: PoolTerms
+    prefix: str  # of its jobs' names. No other posting has it, so none is looked for at the wrong engine
+
+
+class Posting:
+    def __init__(self, home: Home, pool: PoolTerms, prefix: str = "") -> None:
+        self._home = home
+        self._engine = cluster_engine(pool.engine)
+        self._prefix = prefix or f"jobyard-server-{os.urandom(4).hex()}-"
+        self.pool = pool
+
+    @classmethod
+    def read(cls, home: Home) -> "Posting | None":
+        try:
+            terms = decode(Path(home.posting).read_bytes(), _Terms)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError:
+            raise Refused(f"{home.posting} is damaged.", "Cancel the server's jobs, then delete it.") from None
+        return cls(home, terms.pool, terms.prefix)
+
+    def write(self) -> None:
+        write_whole(self._home.posting, encode(_Terms(self.pool, self._prefix)))
+
+    def includes(self, job: str) -> bool:
+        return job.startswith(self._prefix)
+
+    async def jobs(self) -> list[Listed]:
+        try:
+            return await self._engine.jobs(self._prefix)
+        except EngineError as error:
+            raise self._refusal("cannot be listed", error) from None
+
+    async def has_ended(self, owner: Owner) -> bool:
+        return self.includes(owner.job) and all(job.name != owner.job for job in await self.jobs())
+
+    async def submit(self, after: str = "") -> Listed:
+        home, pool, name = self._home, self.pool, self._prefix + os.urandom(4).hex()
+        script, exports = f"{home.posting}.{name}", f"{home.posting}.env"
+        server = replace(pool.engine, worker_command=shlex.join([sys.executable, "-P", "-m", "jobyard.server"]))
+        write_whole(exports, scripts.exports(server))
+        write_whole(script, scripts.on_cluster(server, [home.path, "{}", "--job", name], home.path, exports, home.log))
+        memory = min(MEMORY, pool.mem or MEMORY)
+        try:
+            id = await self._engine.submit(Submission(name, script, home.log, 1, memory, time=pool.time, after=after))
+        except EngineError as error:
+            raise self._refusal("cannot be submitted", error) from None
+        finally:
+            os.unlink(script)  # Slurm and Grid Engine keep a copy
+        return Listed(name, id, "queued")
+
+    async def cancel(self, jobs: list[Listed]) -> None:
+        """One that starts all the same finds that it is not wanted, and ends."""
+        with suppress(EngineError):
+            if jobs:
+                await self._engine.cancel([job.engine_id for job in jobs])
+
+    def _refusal(self, what: str, error: EngineError) -> Refused:
+        return Refused(
+            f"The server's jobs in pool {self.pool.name} {what}: {error.complaint.rstrip('.')}.",
+            "Try again. Or, to run the server on this host: jobyard server start --in-pool none",
+        )

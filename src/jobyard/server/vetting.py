@@ -1,0 +1,120 @@
+"""Checks what other users send. Jobyard's own client never fails this, but one bad job must not stall everybody's."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import msgspec
+
+from jobyard.model import where
+from jobyard.model.codec import decode, encode
+from jobyard.model.errors import Refused
+from jobyard.model.items import Calls, Grid, Indexes, Items, Row, Rows, Single
+from jobyard.model.orders import Hello
+from jobyard.model.placed import RESTARTED
+from jobyard.model.settings import NAME
+from jobyard.model.spec import HOST_NAME, JobSpec, Page, Policy, Program, StepSpec
+from jobyard.model.templates import Field, Template
+
+MOST_TASKS = 1 << 40
+MOST_REPLICAS = 100
+DESCRIPTION_BYTES = 64 << 10  # of a worker
+LARGEST_NUMBER = 1 << 61
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise Refused(
+            f"This request has {what} that Jobyard would not send, so nothing was done.",
+            "Install the server's version of Jobyard.",
+        )
+
+
+class Upload:
+    """The rows that have come for the next job."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.counts: dict[int, int] = {}  # these two by step
+        self.widths: dict[int, int] = {}  # of the narrowest row
+
+    def add(self, page: Page) -> None:
+        rows = rows_in(page.rows)
+        require(page.first == self.counts.get(page.step, 0) and page.step < LARGEST_NUMBER, "a page of rows")
+        self.size += len(page.rows)
+        self.counts[page.step] = page.first + len(rows)
+        self.widths[page.step] = min(self.widths.get(page.step, LARGEST_NUMBER), *map(len, rows))
+
+
+def rows_in(encoded: bytes) -> list[Row]:
+    try:
+        rows = decode(encoded, list[Row])
+    except msgspec.DecodeError:
+        rows = []
+    require(rows and all(rows), "a page of rows")
+    return rows
+
+
+def vet_job(spec: JobSpec, upload: Upload) -> None:
+    require(spec.steps and not spec.steps[0].chore, "a list of steps")
+    for index, step in enumerate(spec.steps):
+        vet_policy(step.policy)
+        earlier = [step.tidies, *(after.step for after in step.after)]
+        require(all(each is None or 0 <= each < index for each in earlier), "a dependency")
+        require(step.tidies is None or step.items == spec.steps[step.tidies].items, "a dependency")
+        of_calls = {step.open, isinstance(step.items, Calls), step.program.resident == "calls", bool(step.client)}
+        plain = not (step.items.count or len(spec.steps) > 1 or step.program.cache)
+        require(of_calls == {False} or (of_calls == {True} and plain), "a job of calls")
+        require(1 <= step.replicas <= MOST_REPLICAS, "a number of replicas")
+        require(_are_sound(step, upload.counts.get(index, 0), upload.widths.get(index, 1)), "a list of tasks")
+        width = _width(step.items, upload.widths.get(index, 1))
+        require(all(lowest <= value < width for value, lowest in _fields(step.program)), "a placeholder")
+
+
+def vet_policy(policy: Policy) -> None:
+    ladders = [rung for ladder in (policy.mem, policy.time) if ladder for rung in (ladder.first, ladder.last)]
+    pacing = [policy.max_running, policy.max_failures, policy.checkpoint_at, policy.start, policy.retries, policy.grace]
+    amounts = [policy.cpus, policy.gpus, *(amount for _, amount in policy.resource), abs(policy.priority)]
+    require(all(0 <= (number or 0) < LARGEST_NUMBER for number in [*ladders, *pacing, *amounts]), "a number")
+    try:
+        where.parse(policy.where or "True")
+    except ValueError:
+        require(False, "a --where")
+
+
+def vet_hello(hello: Hello) -> None:
+    require(re.fullmatch(NAME, hello.host, re.ASCII), "a host's name")
+    described = (hello.worker, hello.offer, hello.machine, hello.process, hello.scratch, hello.busy_gpus)
+    require(len(encode(described)) <= DESCRIPTION_BYTES, "a description of a host")
+
+
+def _are_sound(step: StepSpec, rows: int, cells: int) -> bool:
+    items = step.items
+    if not 0 <= items.count <= MOST_TASKS:
+        return False
+    match items:
+        case Single():
+            return items.count == 1
+        case Indexes(runs=runs):
+            ordered = all(one.position < other.position for one, other in pairwise(runs))
+            return bool(runs) and runs[0].position == 0 and ordered and all(run.stride > 0 for run in runs)
+        case Grid(names=names, choices=choices):
+            return len(names) == len(choices) and all(choices) and items.count <= math.prod(map(len, choices))
+        case Rows(key=key):
+            return items.count == rows and 0 <= (key or 0) < cells
+
+
+def _width(items: Items, cells: int) -> int:
+    return len(items.values(0, [b""] * cells))
+
+
+def _fields(program: Program) -> Iterator[tuple[int, int]]:
+    """The value that each placeholder stands for, and the lowest that it may."""
+    plain = [*program.argv, program.line, program.cwd, program.stdin, program.stdout, program.stderr]
+    plain += [*program.mentions, *(value for _, value in program.variables)]
+    paths: list[Template | None] = [
+        each for file in (*program.inputs, *program.outputs) for each in (file.path, file.name)
+    ]
+    for templates, lowest in ((plain, RESTARTED if program.placed and not program.cache else 0), (paths, HOST_NAME)):
+        yield from ((piece.value, lowest) for each in templates for piece in each or () if isinstance(piece, Field))
