@@ -25,9 +25,9 @@ class Yard:
         self._env = os.environ | {"JOBYARD_HOME": str(home)}
         self._workers: list[subprocess.Popen] = []
 
-    def __call__(self, *arguments: object, env: dict[str, str] | None = None, **options) -> Timed:
+    def __call__(self, *arguments: object, env: dict[str, str] | None = None, prefix=(), **options) -> Timed:
         """Runs `jobyard ARGUMENTS`."""
-        return timed(JOBYARD, *arguments, env=self._env | (env or {}), **options)
+        return timed(*prefix, JOBYARD, *arguments, env=self._env | (env or {}), **options)
 
     @property
     def server_pid(self) -> int:
@@ -80,35 +80,38 @@ class Yard:
 @contextmanager
 def bare_server(plan: Plan) -> Iterator[Yard]:
     """It has no worker."""
-    with _started(plan, "--no-local-worker") as yard:
+    with started_yard(plan, "--no-local-worker") as yard:
         yield yard
 
 
 @contextmanager
 def default_yard(plan: Plan, server_env: dict[str, str] | None = None) -> Iterator[Yard]:
     """A server and its local worker, as a user's first command leaves them."""
-    with _started(plan, env=server_env) as yard:
+    with started_yard(plan, env=server_env) as yard:
         yard.warm_up(SLOTS)
         verify("the local worker's slots", [host.cpus for host in yard.client.hosts()], [SLOTS])
         yield yard
 
 
 @contextmanager
-def yard_over_tls(plan: Plan) -> Iterator[Yard]:
+def yard_over_tls(plan: Plan, slots: int = 1) -> Iterator[Yard]:
     """Its one worker has joined by invitation, and has its scratch space on the home's file system."""
-    with _started(plan, "--no-local-worker", "--listen", "127.0.0.1:0") as yard:
+    with started_yard(plan, "--no-local-worker", "--listen", "127.0.0.1:0") as yard:
         invitation, scratch = yard.home / "far.invitation", yard.home / "far.scratch"
         invitation.write_text(yard.client.invite_worker())
         scratch.mkdir()
-        yard.add_workers(["far"], slots=1, options=("--join", invitation, "--scratch", scratch))
+        yard.add_workers(["far"], slots, options=("--join", invitation, "--scratch", scratch))
         yield yard
 
 
 @contextmanager
-def _started(plan: Plan, *options: str, env: dict[str, str] | None = None) -> Iterator[Yard]:
+def started_yard(
+    plan: Plan, *options: str, env: dict[str, str] | None = None, prefix: Sequence[object] = ()
+) -> Iterator[Yard]:
+    """`prefix` is a command under which the server is started."""
     yard = Yard(Path(tempfile.mkdtemp(prefix="home-", dir=plan.folder)))
     try:
-        yard("server", "start", *options, env=env)
+        yard("server", "start", *options, env=env, prefix=prefix)
         yield yard
     finally:
         yard.close()

@@ -61,7 +61,7 @@ def lines(plan: Plan):
 
 def _spawn_rate(plan: Plan, count: int) -> float:
     with default_yard(plan) as yard:
-        return _submit_and_wait(yard, count)
+        return submit_and_wait(yard, count)
 
 
 def _slow_disk_rate(plan: Plan, count: int, commits: list[int]) -> float:
@@ -73,13 +73,13 @@ def _slow_disk_rate(plan: Plan, count: int, commits: list[int]) -> float:
         yard.client.job("last").cancel()
         verify("that a request waits for the delay", time.perf_counter() - start >= COMMIT_DELAY, True)
         tally.write_bytes(b"")
-        rate = _submit_and_wait(yard, count)
+        rate = submit_and_wait(yard, count)
         commits.append(tally.stat().st_size)
     verify("that the job's commits were delayed", commits[-1] > 0, True)
     return rate
 
 
-def _submit_and_wait(yard: Yard, count: int) -> float:
+def submit_and_wait(yard: Yard, count: int) -> float:
     seconds = yard("submit", "--array", f"1-{count}", "--", "/bin/true").seconds + yard("wait", "last").seconds
     verify("the tasks", yard.counts(), {"succeeded": count})
     verify("the records", sum(attempt.cause == "ok" for attempt in yard.client.job("last").attempts()), count)

@@ -6,6 +6,7 @@ from jobyard.core.claims import limits_for
 from jobyard.model.codec import Text, decode
 from jobyard.model.errors import Refused
 from jobyard.model.files import Role, directory
+from jobyard.model.placed import as_recorded
 from jobyard.model.records import RUSAGE_FIELDS, Phase, Record
 from jobyard.model.replay import Replay
 from jobyard.model.spec import Context
@@ -50,6 +51,7 @@ class _Describer:
     def describe(self, step: int, attempt: StoredAttempt) -> AttemptInfo:
         record, context, shared = attempt.record, self._context, self._circumstances(attempt.report)
         program, values = self._store.reader.spec(step).spec.program, self._store.reader.values(step, record.position)
+        program = as_recorded(program, self._job, attempt.host)
         return AttemptInfo(
             job=self._job,
             task=task_name(self._store, step, record.position),

@@ -1,10 +1,13 @@
 """The store's parts, opened together."""
 
 from jobyard.store.accounts import Accounts
+import os
+
 from jobyard.store.archive import Archive
 from jobyard.store.cache import Cache
 from jobyard.store.calls import Calls
 from jobyard.store.database import Database
+from jobyard.store.dossiers import Dossiers
 from jobyard.store.ledger import Ledger
 from jobyard.store.packs import Packs
 from jobyard.store.reader import Reader
@@ -19,6 +22,7 @@ class Store:
         self._database = Database(database_path)
         packs = Packs(packs_folder)
         self.reader = Reader(self._database)
+        self.dossiers = Dossiers(os.path.join(os.path.dirname(database_path), "pools"))
         self.archive = Archive(self._database, packs)
         self.calls = Calls(self._database, packs)
         self.summaries = Summaries(self._database, packs)

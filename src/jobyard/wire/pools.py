@@ -1,0 +1,28 @@
+"""Requests about pools."""
+
+from typing import Literal
+
+from jobyard.model.pool_views import PoolWorker
+from jobyard.model.pools import PoolTerms
+from jobyard.wire.requests import Command, Request
+
+
+class AddPool(Command):
+    terms: PoolTerms
+
+
+class SteerPool(Command):
+    action: Literal["test", "resume", "remove"]
+    name: str
+
+
+class ListPools(Request):
+    pass
+
+
+class FollowTrials(Request):
+    """Answered once a test's workers stand otherwise than `seen`, or after a while."""
+
+    name: str
+    last: int  # the answer to `test`
+    seen: list[PoolWorker]
