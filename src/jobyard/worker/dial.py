@@ -64,4 +64,5 @@ class Dialler:
 
 async def dial(channel: Channel, home: Home, invitation: Invitation | None) -> None:
     dialler = Dialler(home, WorkerSettings())
+    dialler._path = "given" if invitation else ""
     await (dialler._dial_invited(channel, invitation) if invitation else dialler.dial(channel))
