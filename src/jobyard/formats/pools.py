@@ -82,7 +82,7 @@ def read_pool(kind: str, arguments: Sequence[str], options: PoolOptions) -> Pool
 def pool_name(name: object) -> str:
     """It becomes part of the names of files and of the engine's jobs."""
     option = Option("The pool", name)
-    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,31}", option.text(), re.ASCII):
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,31}", option.text(), re.ASCII) or option.text() == "none":
         raise option.refused("that cannot be a pool's name", "Use up to 32 letters, digits, dashes and underscores.")
     return option.text()
 

@@ -7,7 +7,7 @@ from jobyard.model.codec import Text, decode
 from jobyard.model.errors import Refused
 from jobyard.model.files import Role, directory
 from jobyard.model.placed import as_recorded
-from jobyard.model.records import RUSAGE_FIELDS, Phase, Record
+from jobyard.model.records import RUSAGE_FIELDS, Machine, Phase, Record
 from jobyard.model.replay import Replay
 from jobyard.model.spec import Context
 from jobyard.model.tasks import History
@@ -46,12 +46,14 @@ class _Describer:
         self._context = decode(store.reader.context(job), Context)
         self._circumstances = cache(store.archive.circumstances)
         self._machine = cache(store.archive.machine)
+        self._engine_job = cache(lambda worker: _engine_job(store, self._machine(worker)))
         self._environment = cache(self._variable_names)
 
     def describe(self, step: int, attempt: StoredAttempt) -> AttemptInfo:
         record, context, shared = attempt.record, self._context, self._circumstances(attempt.report)
         program, values = self._store.reader.spec(step).spec.program, self._store.reader.values(step, record.position)
         program = as_recorded(program, self._job, attempt.host)
+        engine_job, engine_log = self._engine_job(shared.allocation.worker)
         return AttemptInfo(
             job=self._job,
             task=task_name(self._store, step, record.position),
@@ -88,11 +90,36 @@ class _Describer:
             inputs=_files(record, "input"),
             outputs=_files(record, "output"),
             cache_miss=record.miss,
+            engine_job=engine_job,
+            engine_log=engine_log,
         )
 
     def _variable_names(self, step: int) -> list[str]:
         given = dict(self._store.reader.spec(step).spec.program.variables)
         return sorted(name.decode(errors="backslashreplace") for name in self._context.env.keys() | given.keys())
+
+
+def _engine_job(store: Store, machine: Machine) -> tuple[str | None, Text | None]:
+    """The id and the log of a pool's worker. The id that its engine told it outlasts its dossier."""
+    if not (name := machine.requisition):
+        return None, None
+    id, log = store.dossiers.engine_id(name), store.dossiers.kept_log(name)
+    return id or next(iter(machine.scheduler.values()), None), Text(log) if log else None
+
+
+def engine_remarks(store: Store, attempt: StoredAttempt) -> list[str]:
+    """For `why`: where to read what the engine had to say."""
+    worker = store.archive.circumstances(attempt.report).allocation.worker
+    id, log = _engine_job(store, store.archive.machine(worker))
+    return (
+        [f"The example ran in the engine's job {id}" + (f", whose log is {_legible(log)}" if log else ".")]
+        if id
+        else []
+    )
+
+
+def _legible(path: str) -> str:
+    return path.encode(errors="backslashreplace").decode()
 
 
 def _files(record: Record, role: Role) -> list[FileInfo]:

@@ -1,8 +1,8 @@
 """The store's parts, opened together."""
 
-from jobyard.store.accounts import Accounts
 import os
 
+from jobyard.store.accounts import Accounts
 from jobyard.store.archive import Archive
 from jobyard.store.cache import Cache
 from jobyard.store.calls import Calls
