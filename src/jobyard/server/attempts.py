@@ -53,7 +53,6 @@ class _Describer:
         record, context, shared = attempt.record, self._context, self._circumstances(attempt.report)
         program, values = self._store.reader.spec(step).spec.program, self._store.reader.values(step, record.position)
         program = as_recorded(program, self._job, attempt.host)
-        engine_job, engine_log = self._engine_job(shared.allocation.worker)
         return AttemptInfo(
             job=self._job,
             task=task_name(self._store, step, record.position),
@@ -90,8 +89,6 @@ class _Describer:
             inputs=_files(record, "input"),
             outputs=_files(record, "output"),
             cache_miss=record.miss,
-            engine_job=engine_job,
-            engine_log=engine_log,
         )
 
     def _variable_names(self, step: int) -> list[str]:
