@@ -5,7 +5,7 @@ from typing import get_args
 from jobyard.client.link import Link
 from jobyard.formats.periods import Moment, read_period
 from jobyard.model.errors import Refused
-from jobyard.model.usage import NOT_WASTED, RESERVED, Booking, By, Spent, Usage
+from jobyard.model.usage import RESERVED, WASTEFUL, Booking, By, Spent, Usage
 from jobyard.wire.sharing import ReadUsage, UsagePage
 
 
@@ -32,5 +32,5 @@ def _enter(usage: Usage, booking: Booking) -> None:
         usage.reserved.gpu_seconds += spent.gpu_seconds
         return
     usage.spent += spent
-    if booking.heading not in NOT_WASTED:
+    if booking.heading in WASTEFUL:
         usage.wasted[booking.heading] = usage.wasted.get(booking.heading, Spent()) + spent

@@ -1,18 +1,19 @@
-"""What was used, by whom and to what end. Field names are the JSON keys."""
+"""What was used, by whom and to what end."""
 
 from operator import add
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from jobyard.model.codec import Text
+from jobyard.model.records import Cause
 
 By = Literal["user", "project", "job", "host"]
 
 # Time is booked under its attempt's cause, or else under one of these.
 SERVED, RESERVED = "served", "reserved"
-NOT_WASTED = ("ok", "cached", "checkpointed", SERVED)
+WASTEFUL: tuple[Cause, ...] = tuple(each for each in get_args(Cause) if each not in ("ok", "cached", "checkpointed"))
 
 
 class Spent(Struct):
@@ -55,3 +56,7 @@ class Usage(Struct):
     spent: Spent = field(default_factory=Spent)
     wasted: dict[str, Spent] = {}  # the part of that which came to nothing, by cause
     reserved: Reserved = field(default_factory=Reserved)  # whether tasks ran there or not
+
+    @property
+    def all_wasted(self) -> Spent:
+        return sum(self.wasted.values(), Spent())

@@ -58,3 +58,13 @@ async def steer_service(visit: Visit, request: requests.SteerService) -> int:
 @answers(requests.ListServices, for_users=True)
 async def list_services(visit: Visit, _: requests.ListServices) -> list[ServiceInfo]:
     return []
+
+
+@answers(requests.ReadUsage, for_users=True)
+async def read_usage(visit: Visit, request: requests.ReadUsage) -> requests.UsagePage:
+    by, since, until = request.by, request.since, request.until
+    bookings, cursor = await visit.server.disk(lambda store: store.accounts.read(by, since, until, request.cursor))
+    for booking in bookings:
+        if (user := booking.subject.user) is not None and not visit.may_see(user):
+            booking.subject.name = None
+    return requests.UsagePage(bookings, cursor)

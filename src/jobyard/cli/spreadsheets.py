@@ -1,0 +1,25 @@
+"""What `--csv` prints."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from jobyard.cli import streams
+from jobyard.cli.text import printable
+
+_FORMULA_STARTS = tuple(
+    "=+-@\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH COMMERCIAL AT}"
+)
+
+
+def show_csv(rows: Iterable[Sequence[object]]) -> None:
+    for batch in streams.batches(rows):
+        text = io.StringIO()
+        csv.writer(text).writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in batch)
+        streams.write(streams.encode(text.getvalue()))
+
+
+def _inert(text: str) -> str:
+    """Text that no spreadsheet takes for a formula, even one that splits cells at semicolons."""
+    pieces = printable(text).split(";")
+    return ";".join("'" * piece.lstrip(' "').startswith(_FORMULA_STARTS) + piece for piece in pieces)
