@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 from jobyard.cli import streams
 from jobyard.cli.text import printable
 
-_FORMULA_STARTS = tuple(
-    "=+-@\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH COMMERCIAL AT}"
-)
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
 
 
 def show_csv(rows: Iterable[Sequence[object]]) -> None:
