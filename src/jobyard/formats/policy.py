@@ -9,6 +9,7 @@ from typing import Any
 from jobyard.formats.given import Given, Option, is_on
 from jobyard.formats.limits import MAX_AMOUNT, MAX_NAME_BYTES, MAX_SIZE
 from jobyard.model.errors import Refused
+from jobyard.model.services import SERVICE_NAME
 from jobyard.model.spec import Amendment, Ladder, Policy
 from jobyard.model.units import MILLI, parse_size, show_duration, show_size
 
@@ -130,10 +131,11 @@ def read_name(option: Option) -> str:
 
 
 def read_service_name(option: Option) -> str:
-    """It must do as part of a variable's name."""
     name = option.text().strip()
-    if not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_-]{{0,{MAX_NAME_BYTES - 1}}}", name) or name.lower() == "none":
-        raise option.refused("that cannot be a service's name", "Start with a letter, then letters, digits, _ or -.")
+    if not re.fullmatch(SERVICE_NAME, name) or name.lower() == "none":
+        raise option.refused(
+            "that cannot be a service's name", "Start with a letter, then up to 63 letters, digits, _ or -."
+        )
     return name
 
 

@@ -13,10 +13,10 @@ from jobyard.formats.submission import build
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
 from jobyard.model.items import Indexes, IndexRun
+from jobyard.model.services import MOST_INSTANCES
 from jobyard.model.sharing import ServiceTerms
 from jobyard.model.spec import JobSpec
 
-MAX_INSTANCES = 1000
 INSTANCE_CPUS = 0.1  # most services wait for requests, and should not keep a whole CPU from their own dependants
 _FOR_EXTERNAL = ("external", "health", "linger", "autostart", "needs", "project", "cwd", "env", "clean_env", "setup")
 
@@ -74,7 +74,7 @@ def read_service(name: str, command: Command | None, options: ServiceOptions) ->
 
 
 def _instances(given: Given) -> int:
-    return given["instances"].whole(1, MAX_INSTANCES) if "instances" in given else 1
+    return given["instances"].whole(1, MOST_INSTANCES) if "instances" in given else 1
 
 
 def _address(given: Given, command: Command | None) -> str:

@@ -1,10 +1,19 @@
 """Queues, reservations, services and usage."""
 
+import re
+
 from msgspec.structs import replace
 
 from jobyard.core import events
+from jobyard.model.codec import encode
+from jobyard.model.credentials import OWNER_NAME
+from jobyard.model.services import MOST_INSTANCES, SERVICE_NAME
+from jobyard.model.sharing import ReservationTerms, ServiceTerms
+from jobyard.model.spec import JobSpec, Policy
 from jobyard.model.standings import QueueInfo, ReservationInfo, ServiceInfo
+from jobyard.server.admission import admit
 from jobyard.server.desk import Visit, answers
+from jobyard.server.vetting import DESCRIPTION_BYTES, LARGEST_NUMBER, require, vet_policy
 from jobyard.store.store import Store
 from jobyard.wire import sharing as requests
 
@@ -31,6 +40,7 @@ async def list_queues(visit: Visit, _: requests.ListQueues) -> list[QueueInfo]:
 
 @answers(requests.Reserve, for_users=True)
 async def reserve(visit: Visit, request: requests.Reserve) -> int:
+    _vet_reservation(request.terms)
     return await visit.server.pump.request(events.Reserved(replace(request.terms, user=visit.user)), request.id)
 
 
@@ -46,8 +56,8 @@ async def list_reservations(visit: Visit, _: requests.ListReservations) -> list[
 
 @answers(requests.AddService, for_users=True)
 async def add_service(visit: Visit, request: requests.AddService) -> int:
-    event = events.Submitted(request.spec, user=visit.user, service=request.terms)
-    return await visit.server.pump.request(event, request.id, new_work=True)
+    _vet_service(request.terms, request.spec)
+    return await admit(visit, request.spec, request.id, request.terms)
 
 
 @answers(requests.SteerService, for_users=True)
@@ -63,8 +73,24 @@ async def list_services(visit: Visit, _: requests.ListServices) -> list[ServiceI
 @answers(requests.ReadUsage, for_users=True)
 async def read_usage(visit: Visit, request: requests.ReadUsage) -> requests.UsagePage:
     by, since, until = request.by, request.since, request.until
+    require(0 <= since < min(until, LARGEST_NUMBER) and 0 <= (request.cursor or 0) < LARGEST_NUMBER, "a period")
     bookings, cursor = await visit.server.disk(lambda store: store.accounts.read(by, since, until, request.cursor))
-    for booking in bookings:
-        if (user := booking.subject.user) is not None and not visit.may_see(user):
-            booking.subject.name = None
+    for subject in (booking.subject for booking in bookings):
+        if subject.user is not None:
+            subject.name = subject.name if visit.may_see(subject.user) else None
+            subject.user = subject.user or OWNER_NAME
     return requests.UsagePage(bookings, cursor)
+
+
+def _vet_reservation(terms: ReservationTerms) -> None:
+    wanted = terms.resources
+    vet_policy(Policy(wanted.cpus, wanted.gpus, resource=wanted.named, where=terms.where, start=terms.start))
+    require(0 < terms.seconds < LARGEST_NUMBER and 0 <= wanted.mem < LARGEST_NUMBER, "a number")
+    require(len(encode(terms)) <= DESCRIPTION_BYTES and (wanted.cpus or terms.whole_host), "a reservation")
+
+
+def _vet_service(terms: ServiceTerms, spec: JobSpec) -> None:
+    require(re.fullmatch(SERVICE_NAME, terms.name) and 0 <= terms.linger < LARGEST_NUMBER, "a service")
+    require(len(spec.steps) == 1, "a list of steps")
+    [step] = spec.steps
+    require(step.program.service and 0 < step.items.count <= MOST_INSTANCES and not step.after, "a service")
