@@ -42,7 +42,7 @@ class Subject(Struct, array_like=True):
     project: str | None = None
     job: int | None = None
     host: str | None = None
-    name: Text | None = None  # unless the job is forgotten, or another user's
+    name: Text | None = None  # unless the job is forgotten
 
 
 class Booking(Struct, array_like=True):

@@ -61,12 +61,20 @@ class Accounts:
         for portion in reservation.portions if held.wall > 0 else ():
             self._book((0, portion.host, RESERVED, terms.user, terms.project), portion.resources, [held], 1)
 
-    def read(self, by: By, since: float, until: float, cursor: int | None) -> tuple[list[Booking], int | None]:
-        """A slice of the period, and the cursor of the next."""
+    def read(
+        self, by: By, since: float, until: float, cursor: int | None, only: str | None = None
+    ) -> tuple[list[Booking], int | None]:
+        """A slice of the period, and the cursor of the next. `only` is a user."""
         first = int(since // QUARTER) if cursor is None else cursor
         last = self._database.value("quarter_of_row", first, SLICE_ROWS)
         rows = self._database.run(
-            "usage", by=by, since=since, until=until, first=first, last=_END_OF_TIME if last is None else last
+            "usage",
+            by=by,
+            only=only,
+            since=since,
+            until=until,
+            first=first,
+            last=_END_OF_TIME if last is None else last,
         )
         bookings = []
         for user, project, job, host, name, heading, *amounts in rows:

@@ -8,7 +8,7 @@ from jobyard.core import events
 from jobyard.model.codec import encode
 from jobyard.model.credentials import OWNER_NAME
 from jobyard.model.services import MOST_INSTANCES, SERVICE_NAME
-from jobyard.model.sharing import ReservationTerms, ServiceTerms
+from jobyard.model.sharing import OWNER, ReservationTerms, ServiceTerms
 from jobyard.model.spec import JobSpec, Policy
 from jobyard.model.standings import QueueInfo, ReservationInfo, ServiceInfo
 from jobyard.server.admission import admit
@@ -74,11 +74,13 @@ async def list_services(visit: Visit, _: requests.ListServices) -> list[ServiceI
 async def read_usage(visit: Visit, request: requests.ReadUsage) -> requests.UsagePage:
     by, since, until = request.by, request.since, request.until
     require(0 <= since < min(until, LARGEST_NUMBER) and 0 <= (request.cursor or 0) < LARGEST_NUMBER, "a period")
-    bookings, cursor = await visit.server.disk(lambda store: store.accounts.read(by, since, until, request.cursor))
-    for subject in (booking.subject for booking in bookings):
-        if subject.user is not None:
-            subject.name = subject.name if visit.may_see(subject.user) else None
-            subject.user = subject.user or OWNER_NAME
+    only = visit.only if by in ("job", "project") else None  # how much others have used is no secret, but what for is
+    bookings, cursor = await visit.server.disk(
+        lambda store: store.accounts.read(by, since, until, request.cursor, only)
+    )
+    for booking in bookings:
+        if booking.subject.user == OWNER:
+            booking.subject.user = OWNER_NAME
     return requests.UsagePage(bookings, cursor)
 
 

@@ -26,6 +26,6 @@ SELECT user, project, job_id, host, CASE :by WHEN 'job' THEN (SELECT name FROM j
 FROM (
     SELECT *, coalesce((min(ended, :until) - max(started, :since)) / (ended - started), 1) AS part FROM usage
     WHERE last_quarter BETWEEN :first AND :last AND ended >= :since AND started < :until AND count != 0
-        AND (job_id OR :by != 'job')
+        AND (job_id OR :by != 'job') AND user = coalesce(:only, user)
 )
 GROUP BY CASE :by WHEN 'user' THEN user WHEN 'project' THEN project WHEN 'job' THEN job_id ELSE host END, heading;
