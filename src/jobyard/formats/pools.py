@@ -29,9 +29,9 @@ _UNFIT = {
     "slurm": {
         r"-t.*|--time(=.*)?": _TIME,
         r"-[JoeaW].*|--(job-name|output|error|array|wait|wrap|test-only|requeue)(=.*)?": _OURS,
-        r"(-M|--clusters?=)(all|.*,.*)": "Name one cluster, and add a pool for each.",
+        r"(-M\0?|--clusters?[=\0])(all|[^\0]*,[^\0]*)": "Name one cluster, and add a pool for each.",
     },
-    "gridengine": {r"(.*,)?[hs]_rt=.*": _TIME, r"-(N|o|e|t|b|S|sync|verify)": _OURS},
+    "gridengine": {r"([^\0]*,)?[hs]_rt=.*": _TIME, r"-(N|o|e|t|b|S|sync|verify)": _OURS},
     "ssh": {r"-[NfntW]|-tt": "Leave it out: the worker's link is the session's stdin and stdout."},
 }
 
@@ -129,11 +129,12 @@ def _arguments(kind: str, arguments: Sequence[str]) -> tuple[Text, ...]:
     if options and not options[0].text().startswith("-"):
         cure = "Name hosts with --host." if kind == "ssh" else "After the `--` come only the engine's own options."
         raise options[0].refused("that is not an option", cure)
-    for option in options:
+    words = [option.text() for option in options]
+    for at, option in enumerate(options):
         for pattern, cure in _UNFIT[kind].items():
-            if re.fullmatch(pattern, option.text()):
+            if any(re.fullmatch(pattern, "\0".join(words[at : at + count])) for count in (1, 2)):
                 raise option.refused("a pool cannot use that", cure)
-    return tuple(Text(option.text()) for option in options)
+    return tuple(map(Text, words))
 
 
 def _hosts(given: Given) -> tuple[str, ...]:

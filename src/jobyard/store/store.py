@@ -11,6 +11,7 @@ from jobyard.store.dossiers import Dossiers
 from jobyard.store.ledger import Ledger
 from jobyard.store.packs import Packs
 from jobyard.store.reader import Reader
+from jobyard.store.rolls import Rolls
 from jobyard.store.summaries import Summaries
 from jobyard.store.writer import Writer
 
@@ -23,6 +24,7 @@ class Store:
         packs = Packs(packs_folder)
         self.reader = Reader(self._database)
         self.dossiers = Dossiers(os.path.join(os.path.dirname(database_path), "pools"))
+        self.rolls = Rolls(self._database)
         self.archive = Archive(self._database, packs)
         self.calls = Calls(self._database, packs)
         self.summaries = Summaries(self._database, packs)
