@@ -17,13 +17,14 @@ from jobyard.model.units import show_duration
 
 
 class Attempt:
-    __slots__ = ("_events", "_live", "_phases", "_starter", "record", "streams", "values", "watch")
+    __slots__ = ("_events", "_live", "_phases", "_program", "_starter", "record", "streams", "values", "watch")
 
     def __init__(
         self, events: Events, starter: Starter, assignment: Assignment, limits: Limits, position: int, values: Row
     ) -> None:
         self._events = events
         self._starter = starter
+        self._program = assignment.program
         self._live = live = assignment.live
         self._phases: list[Phase] = []
         self.values = values
@@ -51,6 +52,7 @@ class Attempt:
             return None
         if name == "command":
             self.record.executable = path
+            watch.warning, watch.alarm = self._program.warning, self._program.alarm
         self._phases.append(watch.follow(name, pid, started))
         return self._phases[-1]
 

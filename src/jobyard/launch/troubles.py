@@ -54,9 +54,9 @@ def first_bytes(path: bytes) -> bytes:
 
 def summarise(record: Record, stderr_tail: bytes, stdout_tail: bytes, values: Row) -> None:
     """Give a failure its last words, and a gist that it shares with the failures that are like it."""
-    last_lines = _last_lines(stderr_tail) or [line for line in _last_lines(stdout_tail) if _TELLING.search(line)]
-    record.last_words = "\n".join(last_lines)
-    telling = next((line for line in reversed(last_lines) if _TELLING.search(line)), "".join(last_lines[-1:]))
+    lines = last_lines(stderr_tail) or [line for line in last_lines(stdout_tail) if _TELLING.search(line)]
+    record.last_words = "\n".join(lines)
+    telling = next((line for line in reversed(lines) if _TELLING.search(line)), "".join(lines[-1:]))
     if record.trouble in ("start", "host", "output", "check"):
         record.gist = _generalised(f"{record.error}: {telling}" if telling else record.error, values)
     elif record.trouble is None and record.signal in (None, signal.SIGABRT):  # others strike in mid-sentence
@@ -68,7 +68,7 @@ def _generalised(line: str, values: Row) -> str:
     return " ".join(_VARYING.sub("*", masked(line, values, "0")).split())
 
 
-def _last_lines(tail: bytes) -> list[str]:
+def last_lines(tail: bytes) -> list[str]:
     lines = [_ESCAPES.sub("", line).rstrip()[:_LONGEST_LINE] for line in legible(tail).splitlines()]
     return [line for line in lines if line][-_LAST_LINES:]
 

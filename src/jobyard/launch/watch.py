@@ -72,6 +72,7 @@ class Watch:
         self._tick_at = self._seen + FIRST_TICK
         self._flush_at = self._seen + (FIRST_TICK if live else LONGEST_TICK)
         self._pid = 0  # of the phase that is running
+        self._aside = 0  # a child whose memory is not the task's
         self._last_exit: tuple[int, tuple[int | float, ...]] = (0, ())
         self._empty = True
         self._kill_at = math.inf  # an age; finite once the tree has been signalled
@@ -83,6 +84,8 @@ class Watch:
         self.cpu = 0.0
         self.trouble: Trouble | None = None
         self.as_stderr = False  # stdout too counts as stderr
+        self.warning = 0  # see `Program`, for this and the next
+        self.alarm: float | None = None
 
     def await_lease(self) -> bool:
         """False if the attempt is stopped first."""
@@ -120,7 +123,7 @@ class Watch:
                     break
             leftovers = len(tree.own_descendants())
             if not self._empty and self._kill_at == math.inf:  # the count may miss a process in mid-fork
-                self._signal()
+                self._signal(signal.SIGTERM)
             while not self._empty:
                 self._step()
         self._kill_at = math.inf
@@ -174,7 +177,8 @@ class Watch:
                 if not pid:
                     return
                 self.cpu += rusage[0] + rusage[1]
-                self.gauge.reaped(rusage[2], rusage[6])
+                if pid != self._aside:
+                    self.gauge.reaped(rusage[2], rusage[6])
                 if pid == self._pid:
                     self._pid, self._last_exit = 0, (status, tuple(rusage))
         except ChildProcessError:
@@ -202,7 +206,7 @@ class Watch:
     def _tick(self, now: float) -> None:
         events, limits = self._events, self.limits
         if not (self._empty or self._events.paused):
-            self.gauge.sample(tree.own_descendants())
+            self.gauge.sample(self._measured())
             if self._pid:
                 events.supervisor.running(self._pid, events.scratch.progress(self._position))
         longest = LONGEST_TICK if limits.mem is None else LONGEST_TICK_UNDER_MEM
@@ -217,6 +221,9 @@ class Watch:
         if not self._empty:
             self._enforce(now)
 
+    def _measured(self) -> list[int]:
+        return tree.own_descendants()
+
     def _enforce(self, now: float) -> None:
         limits = self.limits
         if limits.mem is not None and self.gauge.strikes > 1:
@@ -227,11 +234,15 @@ class Watch:
             self._stop(Trouble("checkpointed", "", exit_code=None))
         if self._pid and limits.time is not None and self.age >= limits.time:
             self._stop(Trouble("time", f"it ran past its --time of {show_duration(limits.time)}", exit_code=None))
+        if self._pid and self.alarm is not None and self.age >= self.alarm:
+            self.alarm = None
+            tree.send(tree.own_descendants(), signal.SIGUSR1)
         if self.age >= self._kill_at:
             tree.kill()
             self._tick_at = now + FIRST_TICK
         elif not self._events.paused:
-            coming = (age for age in (limits.checkpoint_at, limits.time, self._kill_at) if age and age > self.age)
+            ages = (limits.checkpoint_at, limits.time, self.alarm, self._kill_at)
+            coming = (age for age in ages if age and age > self.age)
             self._tick_at = min(self._tick_at, now + min(coming, default=math.inf) - self.age)
 
     def _stop(self, trouble: Trouble) -> None:
@@ -241,13 +252,13 @@ class Watch:
             self._kill_at = self.age
             tree.kill()
         elif self._kill_at == math.inf:
-            self._signal()
+            self._signal(self.warning or signal.SIGTERM)
 
-    def _signal(self) -> None:
+    def _signal(self, number: int) -> None:
         self._kill_at = self.age + self.limits.grace
         self._peak_when_signalled = self.gauge.sampled_peak
         self._tick_at = min(self._tick_at, monotonic() + self.limits.grace)
-        tree.terminate(resume=not self._events.paused)
+        tree.terminate(resume=not self._events.paused, number=number)
 
 
 def over_memory(limit: int) -> Trouble:
