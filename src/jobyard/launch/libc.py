@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 _SETPGROUP, _SETSIGDEF, _SETSIGMASK = 0x02, 0x04, 0x08
 _OPAQUE_BYTES = 512  # more than any C library's posix_spawnattr_t or posix_spawn_file_actions_t
 _SIGSET_BYTES = 128
@@ -52,6 +52,12 @@ def adopt_orphans() -> None:
     """From now on, nothing that this process starts can leave its tree."""
     if _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot become a child subreaper")
+
+
+def forbid_tracing() -> None:
+    """Only root can then read this process's memory, environment or descriptors."""
+    if _libc.prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0), 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot forbid tracing")
 
 
 def child_signals() -> int:

@@ -10,17 +10,21 @@ from typing import cast
 import msgspec
 
 from jobyard.home.paths import Home
-from jobyard.launch import scratch, tree
+from jobyard.launch import tree
 from jobyard.model.errors import JobyardError
 from jobyard.model.orders import WorkerKind
 from jobyard.model.settings import WorkerSettings
 from jobyard.worker import grant, sweep
 from jobyard.worker.service import Service
 
+COURIER_SLOTS = 4  # so many checks, publications and notices at once
+
 
 async def serve(settings_json: str, kind: str = "joined", home: str | None = None) -> None:
     settings = msgspec.json.decode(settings_json, type=WorkerSettings)
     settings.check()
+    if kind == "courier":
+        settings = msgspec.structs.replace(settings, cpus=COURIER_SLOTS, gpu_ids="")
     if kind == "joined":
         settings = grant.applied(settings)
     service = Service(Home(home), settings, cast(WorkerKind, kind))
@@ -32,7 +36,7 @@ async def serve(settings_json: str, kind: str = "joined", home: str | None = Non
     finally:
         while tree.kill():
             time.sleep(0.01)
-        scratch.remove(sweep.folder_of(service.root, service.id))
+        sweep.move_out(service.root, service.id)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,18 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jobyard.launch.troubles import Trouble
 from jobyard.model import orders
 from jobyard.model.errands import Ask, Read, Reply, Write
 from jobyard.model.orders import Allocate, Hello, Holding, Lease, Order, Recall, Report, Run
 from jobyard.model.ranges import everything
-from jobyard.model.records import Record
+from jobyard.model.records import Cause, Record
 from jobyard.wire.frames import frame
 from jobyard.worker.outbox import Outbox
 
@@ -26,7 +28,7 @@ class Ports(Protocol):
         """Drop the connection. `Agent.disconnected` follows."""
 
     def open_launcher(self, allocation: int) -> None:
-        """Raises OSError if there is none to be had."""
+        """Raises OSError if there is none to be had, and `Trouble` if this allocation may not have one."""
 
     def to_launcher(self, allocation: int, message: Allocate | Run | Recall | Lease | Reply) -> None: ...
 
@@ -44,6 +46,7 @@ class _Held(Struct):
     has_launcher: bool = False
     released: bool = False
     progress: str = ""
+    endpoint: str = ""
 
 
 class Agent:
@@ -69,6 +72,9 @@ class Agent:
     def busy(self) -> bool:
         return any(held.running for held in self._held.values())
 
+    def order_of(self, allocation: int) -> Allocate:
+        return self._held[allocation].order
+
     def working(self, now: float) -> bool:
         """It has a task that is not paused."""
         leased = now < self._launchers_lease().until
@@ -88,7 +94,8 @@ class Agent:
         for held in self._held.values():
             held.released = False  # the server will say so again, unless it takes the allocation back
         holdings = [
-            Holding(held.order.allocation, list(held.unconfirmed), held.progress) for held in self._held.values()
+            Holding(held.order.allocation, list(held.unconfirmed), held.progress, held.endpoint)
+            for held in self._held.values()
         ]
         self._send(replace(hello, holdings=holdings, leaving=self.leaving))
 
@@ -155,6 +162,8 @@ class Agent:
             return
         if message.records or message.progress is not None:
             held.progress = message.progress or ""
+        if message.records or message.last or message.endpoint is not None:
+            held.endpoint = message.endpoint or ""
         self.outbox.put(message)
         if message.last:
             del held.running[message.batch]
@@ -182,17 +191,21 @@ class Agent:
             try:
                 self._ports.open_launcher(run.allocation)
             except OSError as error:
-                self._close(run, failure=f"cannot start a launcher: {error.strerror}")
+                self._close(run, [_failure(run.tasks.bounds[0], "host", f"cannot start a launcher: {error.strerror}")])
+                return
+            except Trouble as refusal:
+                self._close(
+                    run, [_failure(task, refusal.cause, refusal.error, refusal.exit_code) for task in run.tasks]
+                )
                 return
             held.has_launcher = True
             self._ports.to_launcher(run.allocation, self._launchers_lease())
             self._ports.to_launcher(run.allocation, held.order)
         self._ports.to_launcher(run.allocation, run)
 
-    def _close(self, run: Run, lost: bool = False, failure: str = "") -> None:
+    def _close(self, run: Run, records: Sequence[Record] = (), lost: bool = False) -> None:
         """Answer for a batch in a launcher's stead."""
-        records = [Record(run.tasks.bounds[0], 0, trouble="host", error=failure, gist=failure)] if failure else []
-        report = Report(run.allocation, run.batch, run.step, run.number, records, lost=lost, last=True)
+        report = Report(run.allocation, run.batch, run.step, run.number, list(records), lost=lost, last=True)
         report.returned = None if lost else run.tasks
         self.on_launcher_message(run.allocation, report)
 
@@ -229,6 +242,10 @@ class Agent:
 
     def _send(self, message: orders.WorkerMessage) -> None:
         self._ports.to_server(frame(message))
+
+
+def _failure(position: int, cause: Cause, error: str, exit_code: int | None = None) -> Record:
+    return Record(position, 0, exit_code=exit_code, trouble=cause, error=error, gist=error)
 
 
 def _is_block(ask: Ask) -> bool:

@@ -9,23 +9,27 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
+import msgspec
 from msgspec.structs import replace
 
 from jobyard.launch import scratch, tree
 from jobyard.model.codec import decode_any
 from jobyard.model.errands import Ask
-from jobyard.model.orders import Post, Release, Report
+from jobyard.model.orders import Allocate, Post, Release, Report
 from jobyard.wire.channel import Channel
 from jobyard.wire.frames import frame
 from jobyard.worker import sweep
+from jobyard.worker.accounts import Account, Tenant
 
 KEPT_WARM = 2
 IDLE_SECONDS = 60  # after which the other spare launchers end
+MOST_PASSED_OVER = 8  # spare launchers of other users
 
 
 class _Launcher:
-    def __init__(self, pid: int, folder: bytes) -> None:
+    def __init__(self, pid: int, folder: bytes, tenant: Tenant) -> None:
         self.pid = pid
+        self.tenant = tenant
         self.folder = folder
         self.allocation: int | None = None
         self.channel: Channel | None = None
@@ -56,17 +60,27 @@ class Launchers:
         self._living: set[_Launcher] = set()
         self._spare: list[_Launcher] = []
         self._busy: dict[int, _Launcher] = {}
+        self._lodgings: dict[int, bytes] = {}  # by uid
+        self._clearing: set[int] = set()  # children that are neither launchers nor orphans
         self._chores: set[asyncio.Task[None]] = set()
         self._retirement: asyncio.TimerHandle | None = None
         self._reading = True
 
-    def open(self, allocation: int) -> None:
-        launcher = self._busy[allocation] = self._spare.pop() if self._spare else self._start()
+    def open(self, allocation: int, tenant: Tenant) -> None:
+        if launcher := next((each for each in reversed(self._spare) if each.tenant == tenant), None):
+            self._spare.remove(launcher)
+        else:
+            self._retire_spares(MOST_PASSED_OVER)
+            launcher = self._start(tenant)
+        self._busy[allocation] = launcher
         launcher.allocation = allocation
         launcher.send(replace(self.post, folder=launcher.folder))
 
     def send(self, allocation: int, message: object) -> None:
-        self._busy[allocation].send(message)
+        launcher = self._busy[allocation]
+        if (account := launcher.tenant.account) and isinstance(message, Allocate):
+            message = replace(message, variables=message.variables | account.variables())
+        launcher.send(message)
 
     def close(self, allocation: int) -> None:
         launcher = self._busy.pop(allocation)
@@ -76,12 +90,12 @@ class Launchers:
             self._spare.append(launcher)
         if self._retirement:
             self._retirement.cancel()
-        self._retirement = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire_spares)
+        self._retirement = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._retire_spares, KEPT_WARM)
 
     def warm_up(self, count: int) -> None:
         with suppress(OSError):
             while len(self._spare) < min(count, KEPT_WARM):
-                self._spare.append(self._start())
+                self._spare.append(self._start(Tenant()))
 
     def set_reading(self, reading: bool) -> None:
         if reading != self._reading:
@@ -89,19 +103,28 @@ class Launchers:
             for transport in (launcher.channel.transport for launcher in self._living if launcher.channel):
                 transport.resume_reading() if reading else transport.pause_reading()
 
-    def _retire_spares(self) -> None:
-        while len(self._spare) > KEPT_WARM:
+    def _retire_spares(self, kept: int) -> None:
+        while len(self._spare) > kept:
             if channel := self._spare.pop(0).channel:
                 channel.close()
 
-    def _start(self) -> _Launcher:
+    def _lodging(self, account: Account) -> bytes:
+        if not sweep.belongs_to(self._lodgings.get(account.uid, b""), account.uid):
+            self._lodgings[account.uid] = sweep.lodge(self._root, self._worker, account)
+        return self._lodgings[account.uid]
+
+    def _start(self, tenant: Tenant) -> _Launcher:
         sweep.settle_in(self._root, self._worker)
+        if account := tenant.account:
+            within, program = self._lodging(account), ["jobyard.worker.guest", msgspec.json.encode(account).decode()]
+        else:
+            within, program = sweep.folder_of(self._root, self._worker), ["jobyard.worker.launcher"]
         ours, theirs = socket.socketpair()
         with theirs:
             try:
                 pid = os.posix_spawn(
                     sys.executable,
-                    [sys.executable, "-P", "-m", "jobyard.worker.launcher"],
+                    [sys.executable, "-P", "-m", *program],
                     {**os.environb, sweep.MARK: self._worker.encode()},
                     file_actions=[
                         (os.POSIX_SPAWN_DUP2, theirs.fileno(), 3),
@@ -112,8 +135,7 @@ class Launchers:
             except OSError:
                 ours.close()
                 raise
-        folder = os.path.join(sweep.folder_of(self._root, self._worker), b"%x" % next(self._numbers))
-        launcher = _Launcher(pid, folder)
+        launcher = _Launcher(pid, os.path.join(within, b"%x" % next(self._numbers)), tenant)
         self._living.add(launcher)
         chore = asyncio.create_task(self._attend(launcher, ours))
         self._chores.add(chore)
@@ -132,10 +154,20 @@ class Launchers:
             self._spare.remove(launcher)
         while self._sweep_orphans():
             await asyncio.sleep(0.01)
-        await asyncio.to_thread(scratch.remove, launcher.folder)
+        await self._remove_folder(launcher)
         if launcher.allocation is not None:
             del self._busy[launcher.allocation]
             self._on_death(launcher.allocation)
+
+    async def _remove_folder(self, launcher: _Launcher) -> None:
+        if (account := launcher.tenant.account) is None:
+            await asyncio.to_thread(scratch.remove, launcher.folder)
+            return
+        with suppress(OSError):  # it then goes with the lodging
+            clearing = sweep.start_clearing(launcher.folder, account.uid, account.gid)
+            self._clearing.add(clearing.pid)
+            await asyncio.to_thread(sweep.await_clearing, clearing)
+            self._clearing.remove(clearing.pid)
 
     def _on_frame(self, launcher: _Launcher, body: bytearray) -> None:
         assert launcher.allocation is not None
@@ -145,7 +177,7 @@ class Launchers:
         """The children of a dead launcher fall to the worker. True while any is left."""
 
         def orphans() -> list[int]:
-            living = {launcher.pid for launcher in self._living}
+            living = {launcher.pid for launcher in self._living} | self._clearing
             return [pid for pid in tree.children(os.getpid()) if pid not in living]
 
         tree.kill(lambda: tree.with_descendants(orphans()))

@@ -19,11 +19,10 @@ from jobyard.model.units import MILLI
 from jobyard.wire import unconfirmed
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import Greeted, Refusal
-from jobyard.wire.tls import Invitation
-from jobyard.worker import gpus, survey, sweep
+from jobyard.worker import accounts, gpus, survey, sweep
 from jobyard.worker.agent import Agent
 from jobyard.worker.courier import Courier
-from jobyard.worker.dial import dial
+from jobyard.worker.dial import Dialler
 from jobyard.worker.keeper import Keeper
 from jobyard.worker.launchers import Launchers
 from jobyard.worker.outbox import Outbox
@@ -51,7 +50,7 @@ class Service:
         self._home = home
         self._settings = settings
         self._kind = kind
-        self._invitation = Invitation.read(settings.join) if settings.join else None
+        self._dialler = Dialler(home, settings)
         self._tunnel = None if settings.tunnel is None else Tunnel(settings.tunnel)
         self.id = os.urandom(6).hex()
         self.root = survey.scratch_root(settings)
@@ -101,7 +100,7 @@ class Service:
             self._channel.abort()
 
     def open_launcher(self, allocation: int) -> None:
-        self._launchers.open(allocation)
+        self._launchers.open(allocation, accounts.tenant_of(self._agent.order_of(allocation), self._settings.trust))
 
     def to_launcher(self, allocation: int, message: object) -> None:
         self._launchers.send(allocation, message)
@@ -159,7 +158,7 @@ class Service:
             channel = Channel(self._on_greeted, closed.set)
             try:
                 async with asyncio.timeout(DIAL_SECONDS):
-                    await (self._tunnel.dial(channel) if self._tunnel else dial(channel, self._home, self._invitation))
+                    await (self._tunnel or self._dialler).dial(channel)
             except OSError as error:
                 if complaint != (complaint := str(error) or "it does not answer"):
                     log.info("waiting for the server: %s", complaint)
@@ -172,7 +171,7 @@ class Service:
                 log.info("leaving, since the server stays away")
                 self.leave()
             await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_REMOTE_RETRY if self._invitation else LONGEST_RETRY)
+            pause = min(2 * pause, LONGEST_REMOTE_RETRY if self._dialler.remote else LONGEST_RETRY)
 
     async def _converse(self, channel: Channel, closed: asyncio.Event) -> bool:
         """Returns when the connection has ended, saying whether it was of any use."""
@@ -196,6 +195,8 @@ class Service:
             return POOLED_SECONDS if self._keeper.safe and not agent.busy else POOLED_HOLDING_SECONDS
         if agent.leaving:
             stays = agent.busy
+        elif self._courier and self._settings.name:  # a client started it, and may be gone
+            stays = self._dialler.expects_server()
         else:
             stays = self._kind == "joined" or (not agent.idle and os.path.exists(self._home.database))
         return math.inf if stays else ORPHAN_SECONDS
@@ -221,6 +222,7 @@ class Service:
         offer, post = survey.offer(self._settings), self._launchers.post
         post.prolog, self._gpu_ids = os.fsencode(self._settings.prolog), offer.gpu_ids
         post.offer, post.store_bytes = offer, survey.store_bytes(self._settings, self.root)
+        post.address = self._settings.address or os.uname().nodename
         self._busy_gpus = gpus.held_by_others(offer.gpu_ids, self._agent.gpus_in_use) if offer.gpu_ids else frozenset()
         process = ProcessId.of(os.getpid())
         return Hello(
@@ -228,7 +230,7 @@ class Service:
             post.host,
             self._kind,
             offer,
-            survey.machine(),
+            survey.machine(self._settings.requisition),
             process,
             self.root,
             [],
@@ -237,6 +239,7 @@ class Service:
             requisition=self._settings.requisition,
             lifetime=None if self._ends == math.inf else self._ends - boot_time(),
             trust=self._settings.trust,
+            switches=accounts.switches(),
         )
 
     def _on_order(self, body: bytearray) -> None:

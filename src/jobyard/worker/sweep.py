@@ -1,11 +1,17 @@
 """Cleans up after dead workers: kills what they left running, and removes their folders.
 
 Run as a program, by the server, for a worker whose death it has seen.
+
+A root worker has a further folder for each account that it serves: a lodging. Root never looks into one. Whatever is to
+be done there is done by a process of that account, so no link or file in it can lead further than the account could go.
 """
 
 import glob
 import os
+import stat
+import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 
@@ -14,9 +20,11 @@ import msgspec
 from jobyard.launch import scratch, tree
 from jobyard.model.codec import decode, encode
 from jobyard.model.process import ProcessId
+from jobyard.worker import accounts
 
 TASK_FILE = b"task"  # in a launcher's folder: the process of its latest long task
 MARK = b"JOBYARD_WORKER"  # in the environment of launchers and tasks: the worker's id
+CLEARING_SECONDS = 60  # the account could stop the process that clears its lodging
 _PREFIX = b"jobyard-"
 _WORKER_FILE = b"worker"
 
@@ -34,11 +42,41 @@ def settle_in(root: bytes, worker: str) -> None:
             file.write(encode(ProcessId.of(os.getpid())))
 
 
+def lodge(root: bytes, worker: str, account: accounts.Account) -> bytes:
+    """Make a lodging. Its name cannot be foreseen, so nobody can take it first."""
+    status = os.stat(root)
+    if status.st_uid != 0 or (status.st_mode & 0o022 and not status.st_mode & stat.S_ISVTX):
+        raise PermissionError(0, f"others than root could replace its folders in {os.fsdecode(root)}")
+    lodging = tempfile.mkdtemp(prefix=os.path.basename(_lodgings_of(root, worker)), dir=root)
+    os.chown(lodging, account.uid, account.gid, follow_symlinks=False)
+    return lodging
+
+
+def belongs_to(folder: bytes, uid: int) -> bool:
+    with suppress(OSError):
+        status = os.lstat(folder)
+        return stat.S_ISDIR(status.st_mode) and status.st_uid == uid
+    return False
+
+
+def start_clearing(folder: bytes, uid: int, gid: int) -> subprocess.Popen[bytes]:
+    """Of a lodging, or a folder in one."""
+    command = [sys.executable, "-P", "-m", "jobyard.worker.sweep", str(uid), str(gid), os.fsdecode(folder)]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+
+
+def await_clearing(clearing: subprocess.Popen[bytes]) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        clearing.wait(CLEARING_SECONDS)
+    clearing.kill()
+    clearing.wait()
+
+
 def sweep_dead(root: bytes) -> list[str]:
     """Returns the ids of the workers."""
     swept = []
     for path in glob.glob(os.path.join(glob.escape(root), _PREFIX + b"*", _WORKER_FILE)):
-        process = _process_in(path)
+        process = _process_in(path) if belongs_to(os.path.dirname(path), os.geteuid()) else None
         if process and process.gone():
             swept.append(os.path.basename(os.path.dirname(path)).removeprefix(_PREFIX).decode(errors="replace"))
             sweep(root, swept[-1])
@@ -47,19 +85,40 @@ def sweep_dead(root: bytes) -> list[str]:
 
 def sweep(root: bytes, worker: str) -> None:
     """With worker and launcher both dead, tasks are known by their environment or, having shed it, by their pid."""
-    folder, mark = folder_of(root, worker), b"%s=%s" % (MARK, worker.encode())
-    tasks = [_process_in(path) for path in glob.glob(os.path.join(glob.escape(folder), b"*", TASK_FILE))]
+    mark = b"%s=%s" % (MARK, worker.encode())
 
-    def find() -> list[int]:
+    def marked() -> list[int]:
         others = (int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid())
-        marked = [pid for pid in others if mark in tree.read_proc(f"{pid}/environ").split(b"\0")]
-        return tree.with_descendants(marked + [task.pid for task in tasks if task and task.alive()])
+        return [pid for pid in others if mark in tree.read_proc(f"{pid}/environ").split(b"\0")]
 
-    while tree.kill(find):
+    _kill(marked)
+    move_out(root, worker)
+
+
+def move_out(root: bytes, worker: str) -> None:
+    """Remove a worker's folders. Its own goes last, since that is how the next worker would find the rest."""
+    for lodging in glob.glob(glob.escape(_lodgings_of(root, worker)) + b"*") if accounts.switches() else ():
+        with suppress(OSError):
+            if (status := os.lstat(lodging)).st_uid:
+                await_clearing(start_clearing(lodging, status.st_uid, status.st_gid))
+            os.rmdir(lodging)
+    _clear(folder_of(root, worker))
+
+
+def _lodgings_of(root: bytes, worker: str) -> bytes:
+    return folder_of(root, worker) + b"+"
+
+
+def _clear(folder: bytes) -> None:
+    if belongs_to(folder, os.geteuid()):
+        tasks = [_process_in(path) for path in glob.glob(os.path.join(glob.escape(folder), b"*", TASK_FILE))]
+        _kill(lambda: [task.pid for task in tasks if task and task.alive()])
+        scratch.remove(folder)
+
+
+def _kill(find: tree.Finder) -> None:
+    while tree.kill(lambda: tree.with_descendants(find())):
         time.sleep(0.01)
-    with suppress(OSError):
-        if os.lstat(folder).st_uid == os.geteuid():
-            scratch.remove(folder)
 
 
 def _process_in(path: bytes) -> ProcessId | None:
@@ -71,4 +130,9 @@ def _process_in(path: bytes) -> ProcessId | None:
 
 
 if __name__ == "__main__":
-    sweep(os.fsencode(sys.argv[1]), sys.argv[2])
+    match sys.argv[1:]:
+        case [root, worker]:
+            sweep(os.fsencode(root), worker)
+        case [uid, gid, folder]:
+            accounts.become(int(uid), int(gid), groups=())
+            _clear(os.fsencode(folder))
