@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from jobyard.formats.given import Given, Option, is_on, take
 from jobyard.formats.options import Command, Duration, Item, Names, Options, Size, Word
 from jobyard.formats.policy import read_service_name
+from jobyard.formats.resident import init_time
 from jobyard.formats.submission import build
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
@@ -18,12 +19,13 @@ from jobyard.model.sharing import ServiceTerms
 from jobyard.model.spec import JobSpec
 
 INSTANCE_CPUS = 0.1  # most services wait for requests, and should not keep a whole CPU from their own dependants
-_FOR_EXTERNAL = ("external", "health", "linger", "autostart", "needs", "project", "cwd", "env", "clean_env", "setup")
+_FOR_EXTERNAL = ("external", "health", "init_time", "linger", "autostart", "needs", "cwd", "env", "clean_env", "setup")
 
 
 class ServiceOptions(TypedDict, total=False):
     instances: str | int | None
     health: str | None
+    init_time: Duration | None
     linger: Duration | None
     autostart: bool | None
     external: str | None  # HOST:PORT
@@ -61,11 +63,14 @@ def read_service(name: str, command: Command | None, options: ServiceOptions) ->
             f"The service {terms.name} has no command.",
             "Give it after the options and --. For one that runs by itself, give --external HOST:PORT.",
         )
-    as_job = {key: option for key, option in given.items() if key in Options.__optional_keys__}
+    if "init_time" in given and "health" not in given:
+        raise given["init_time"].refused("without a health line, an instance is ready at once", "Add --health LINE.")
+    as_job = {key: option for key, option in given.items() if key in Options.__optional_keys__ - {"init_time"}}
     as_job = {"cpus": Option("--cpus", INSTANCE_CPUS), "name": Option("The service", terms.name)} | as_job
     spec = build(command or [address], cast(Options, as_job)).spec  # a single command, so braces stay braces
     [step] = spec.steps
-    program = replace(step.program, service=True, health=given["health"].raw() if "health" in given else b"")
+    health = given["health"].raw() if "health" in given else b""
+    program = replace(step.program, service=True, health=health, init_time=init_time(given))
     step = replace(step, items=Indexes(_instances(given), (IndexRun(0, 0, 1),)), program=program)
     if address:
         program = replace(program, argv=(), address=address)

@@ -1,6 +1,6 @@
 """From their options to queues and reservations. Values are as in `options.py`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypedDict
 
@@ -35,7 +35,6 @@ class ReservationOptions(TypedDict, total=False):
     cpus: str | float | None
     gpus: str | int | None
     mem: Size | None
-    resource: Sequence[str] | Mapping[str, str | int] | None
     whole_host: bool | None
     host: str | None
     where: str | None
@@ -71,7 +70,7 @@ def read_reservation(options: ReservationOptions) -> ReservationTerms:
         OWNER,
         seconds=_duration(given["duration"]) if "duration" in given else RESERVATION_SECONDS,
         start=asked.values.start,
-        resources=Resources(cpus, mem, asked.values.gpus, asked.values.resource),
+        resources=Resources(cpus, mem, asked.values.gpus),
         whole_host=whole_host,
         where=_on_host(given) if "host" in given else asked.values.where,
         users=_users(given["users"]) if "users" in given else frozenset(),

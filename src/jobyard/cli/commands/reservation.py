@@ -17,7 +17,6 @@ _TERMS: options.Table = {
         "--cpus N": "CPUs (1).",
         "--mem SIZE": "Memory; by default, each CPU's part of its host's.",
         "--gpus N": "GPUs.",
-        "--resource NAME=N...": "So many of something that workers offer.",
         "--whole-host": "All of one host, which has at least the above.",
         "--host NAME": "On this host.",
         "--where EXPR": "On hosts that meet this condition.",

@@ -16,6 +16,7 @@ _TERMS: options.Table = {
     "The service": {
         "--instances N": "How many to run (1). JOBYARD_TASK numbers them from 0.",
         "--health LINE": "Bash that exits 0 while an instance is fit for use.",
+        "--init-time T": "How long an instance may take to become healthy (10m).",
         "--linger T": "How long it runs on after its last dependant (5m).",
         "--autostart": "Start it now, and keep it running.",
         "--external HOST:PORT": "In place of a command: it runs by itself, and is only checked.",

@@ -86,7 +86,7 @@ async def read_usage(visit: Visit, request: requests.ReadUsage) -> requests.Usag
 
 def _vet_reservation(terms: ReservationTerms) -> None:
     wanted = terms.resources
-    vet_policy(Policy(wanted.cpus, wanted.gpus, resource=wanted.named, where=terms.where, start=terms.start))
+    vet_policy(Policy(wanted.cpus, wanted.gpus, where=terms.where, start=terms.start))
     require(0 < terms.seconds < LARGEST_NUMBER and 0 <= wanted.mem < LARGEST_NUMBER, "a number")
     require(len(encode(terms)) <= DESCRIPTION_BYTES and (wanted.cpus or terms.whole_host), "a reservation")
 
