@@ -47,7 +47,7 @@ def store_bytes(settings: WorkerSettings, root: bytes) -> int:
     return psutil.disk_usage(os.fsdecode(root)).total // 10 if os.path.isdir(root) else 0
 
 
-def machine(requisition: str) -> Machine:
+def machine(requisition: str = "") -> Machine:
     uname = os.uname()
     cpu = dict(
         re.findall(r"^(model name|cpu MHz)\s*: (.*)$", read_proc("cpuinfo").decode(errors="replace"), re.MULTILINE)
