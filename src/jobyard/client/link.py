@@ -1,6 +1,7 @@
 """Carries requests to the server, through its absences, restarts and moves."""
 
 import os
+import select
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -54,6 +55,15 @@ class Link:
                 self._idle.append(connection)
                 return decode(answer.body, shape)
         raise Unreachable("The server keeps ending before it answers.", f"See {self.home.log}.")
+
+    @property
+    def connected(self) -> bool:
+        """To a server that has not ended since it last answered. Asks nothing."""
+        poller = select.poll()
+        for connection in self._idle[-1:]:
+            poller.register(connection.socket, select.POLLIN)
+            return not poller.poll(0)
+        return False
 
     def answers(self) -> bool:
         """Whether a server does so now. Starts nothing, and waits for nothing."""

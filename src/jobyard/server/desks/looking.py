@@ -24,14 +24,15 @@ async def status(visit: Visit, request: requests.Status) -> JobStatus:
 async def wait(visit: Visit, request: requests.Wait) -> JobStatus:
     address, job = request.address, job_in(request.address)
     with visit.server.watchers.on(job) as changed:
-        while not (status := await visit.read(address, statuses.status)).settled:
-            # With nothing running, it may wait for another job, and not be touched when that is held.
-            await set_within(changed, None if status.counts["running"] else PULSE_SECONDS)
-            while "." not in address and (live := visit.yard.jobs.get(job)) and live.stored.active:
+        while True:
+            while "." not in address and _goes_on(visit, job):
                 changed.clear()  # the core has spared the store a question
                 await changed.wait()
             changed.clear()
-    return status
+            if (status := await visit.read(address, statuses.status)).settled:
+                return status
+            # With nothing running, it may wait for another job, and not be touched when that is held.
+            await set_within(changed, None if status.counts["running"] else PULSE_SECONDS)
 
 
 @answers(requests.Jobs, for_users=True)
@@ -94,6 +95,11 @@ async def recollect(visit: Visit, request: requests.Recollect) -> object:
 @answers(requests.Parents, for_users=True)
 async def parents(visit: Visit, request: requests.Parents) -> object:
     return await visit.read(request.address, graph.parents)
+
+
+def _goes_on(visit: Visit, job: int) -> bool:
+    live = visit.yard.jobs.get(job)
+    return bool(live and live.stored.active and visit.may_see(live.stored.user))
 
 
 async def _running(visit: Visit, address: str) -> list[RunningTask]:
