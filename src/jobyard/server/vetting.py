@@ -19,7 +19,12 @@ from jobyard.model.templates import Field, Template
 
 MOST_TASKS = 1 << 40
 MOST_REPLICAS = 100
+# A little over what Jobyard's own client and worker keep to.
+JOB_BYTES = 16 << 20
+PAGE_BYTES = 2 << 20
+POLICY_BYTES = 8 << 10
 DESCRIPTION_BYTES = 64 << 10  # of a worker
+LONGEST_NAME = 255
 LARGEST_NUMBER = 1 << 61
 
 
@@ -40,6 +45,7 @@ class Upload:
         self.widths: dict[int, int] = {}  # of the narrowest row
 
     def add(self, page: Page) -> None:
+        require(len(page.rows) <= PAGE_BYTES, "a page of rows")
         rows = rows_in(page.rows)
         require(page.first == self.counts.get(page.step, 0) and page.step < LARGEST_NUMBER, "a page of rows")
         self.size += len(page.rows)
@@ -57,6 +63,7 @@ def rows_in(encoded: bytes) -> list[Row]:
 
 
 def vet_job(spec: JobSpec, upload: Upload) -> None:
+    require(len(encode(spec)) <= JOB_BYTES and len(spec.project) <= LONGEST_NAME, "a size")
     require(spec.steps and not spec.steps[0].chore, "a list of steps")
     for index, step in enumerate(spec.steps):
         vet_policy(step.policy)
@@ -77,6 +84,7 @@ def vet_policy(policy: Policy) -> None:
     pacing = [policy.max_running, policy.max_failures, policy.checkpoint_at, policy.start, policy.retries, policy.grace]
     amounts = [policy.cpus, policy.gpus, *(amount for _, amount in policy.resource), abs(policy.priority)]
     require(all(0 <= (number or 0) < LARGEST_NUMBER for number in [*ladders, *pacing, *amounts]), "a number")
+    require(len(encode(policy)) <= POLICY_BYTES, "a size")
     try:
         where.parse(policy.where or "True")
     except ValueError:

@@ -60,9 +60,3 @@ class Dialler:
                 raise invitation.impostor() from None
             raise  # the server has moved, and another has its port
         channel.send(Greeting(PROTOCOL, "worker", invitation.token, self._host))
-
-
-async def dial(channel: Channel, home: Home, invitation: Invitation | None) -> None:
-    dialler = Dialler(home, WorkerSettings())
-    dialler._path = "given" if invitation else ""
-    await (dialler._dial_invited(channel, invitation) if invitation else dialler.dial(channel))
