@@ -272,7 +272,15 @@ class Launcher:
 
             self._resident = ResidentRunner(self._events, assignment, spec.items, self)
             return self._resident, spec
+        if spec.program.service:
+            from jobyard.launch.instances import InstanceRunner
+
+            return InstanceRunner(self._events, assignment, post.address, self._announce), spec
         return Runner(self._events, assignment), spec
+
+    def _announce(self, endpoint: str) -> None:
+        self._report.endpoint = endpoint
+        self._send_report()
 
     def _unstarted(self, batch: _Batch) -> Ranges:
         if self._resident and batch is self._batch:
