@@ -34,6 +34,11 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job {self.address}>"
 
+    def _repr_html_(self) -> str:
+        from jobyard.client import notebook
+
+        return notebook.table(self)
+
     def status(self) -> JobStatus:
         return self._link.ask(requests.Status(self.address), JobStatus)
 
@@ -42,8 +47,9 @@ class Job:
 
         Raises TimeoutError if that takes longer than `timeout` seconds.
         """
-        status = self.status()
-        if not status.settled:
+        # The first question starts a server if there is none, and is answered however short the timeout.
+        status = None if timeout is None and self._link.connected else self.status()
+        if not (status and status.settled):
             if timeout is not None and timeout <= 0:
                 raise TimeoutError
             status = self._link.ask(requests.Wait(self.address), JobStatus, timeout=timeout, start=False)

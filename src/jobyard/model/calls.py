@@ -14,6 +14,7 @@ KEY_BYTES = 24  # hexadecimal digits
 INITIALIZER = b"0" * KEY_BYTES
 INLINE_BYTES = 32 << 10  # the largest pickle that travels in a row or a record
 BLOCK_BYTES = 1 << 19  # of a larger one
+MOST_BLOB_BYTES = 1 << 40
 
 # The descriptors of a resident process, after its three streams.
 ORDERS, ANSWERS, PERMITS, OWN_STDOUT, OWN_STDERR = range(3, 8)

@@ -1,5 +1,7 @@
 """Adds to the core's orders what the core does not hold: specs, rows, precedents. Runs on the store's thread."""
 
+from itertools import chain
+
 from msgspec import Raw
 
 from jobyard.core.state import Yard
@@ -71,9 +73,10 @@ class Attacher:
 
 def _rows_that_fit(store: Store, order: Run) -> list[Row]:
     """The launcher gives back the tasks whose rows are left out."""
-    rows, room = [], ROWS_BYTES
-    for position in order.tasks:
-        rows.append(store.reader.row(order.step, position))
-        if (room := room - sum(map(len, rows[-1]))) < 0:
-            break
+    rows, room = list[Row](), ROWS_BYTES
+    for start, stop in order.tasks.runs():
+        while start < stop and room >= 0:
+            some = store.reader.rows(order.step, start, stop)
+            rows += some
+            start, room = start + len(some), room - sum(map(len, chain.from_iterable(some)))
     return rows

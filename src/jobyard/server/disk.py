@@ -5,10 +5,12 @@ import errno
 import os
 import shutil
 import sqlite3
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 from jobyard.home.paths import Home
 from jobyard.model.errors import Refused
@@ -29,7 +31,8 @@ class Disk:
             self.store = Store(home.database, home.packs)
         except DISK_ERRORS as error:
             raise Refused(f"{home.database} cannot be opened: {error}.", _cure_for(str(error))) from None
-        self._thread = ThreadPoolExecutor(1)
+        self._queue: SimpleQueue[tuple[Callable[[Store], Any], asyncio.Future[Any]]] = SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
         self._closed = False
         self._reserve_bytes = min(RESERVE_BYTES, shutil.disk_usage(home.path).total // 16)
         self._short_of_room = self._keep_reserve() in (errno.ENOSPC, errno.EDQUOT)
@@ -37,7 +40,7 @@ class Disk:
     async def __call__(self, work: Callable[[Store], T]) -> T:
         if self._closed:
             await asyncio.Future()  # the process is about to end, and its clients will ask the next server
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.store)
+        return await self._pass_on(work)
 
     async def purge(self) -> None:
         """Erase what was forgotten. What a full disk leaves undone is taken up by the next."""
@@ -70,7 +73,26 @@ class Disk:
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.wrap_future(self._thread.submit(self.store.close))
+        await self._pass_on(Store.close)
+
+    def _pass_on(self, work: Callable[[Store], T]) -> "asyncio.Future[T]":
+        """An executor's two futures and their locks would cost more than most queries do."""
+        future = asyncio.get_running_loop().create_future()
+        self._queue.put((work, future))
+        return future
+
+    def _work(self) -> None:
+        while True:
+            self._carry_out(*self._queue.get())
+
+    def _carry_out(self, work: Callable[[Store], T], future: "asyncio.Future[T]") -> None:
+        if future.cancelled():
+            return
+        try:
+            settle = partial(future.set_result, work(self.store))
+        except Exception as error:
+            settle = partial(future.set_exception, error)
+        future.get_loop().call_soon_threadsafe(lambda: future.cancelled() or settle())
 
     def _keep_reserve(self) -> int | None:
         """Returns the error's number, if there is one."""

@@ -74,6 +74,7 @@ class Pump:
         self.on_engine_work: Callable[[Commission | Revoke], None] = lambda effect: None
         self.on_reload: Callable[[], None] = lambda: None
         self.failed_at = 0.0
+        self._newest_command = disk.store.writer.newest_receipt()
         self._inbox: deque[_Entry] = deque()
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
@@ -120,7 +121,10 @@ class Pump:
         return group
 
     async def _carry_out(self, group: list[_Entry]) -> None:
-        reads = callable(group[0].work) or any(entry.command for entry in group)
+        # Commands' ids begin with the time, so that most are plainly new, and the store need not be asked.
+        commands = [entry.command for entry in group if entry.command]
+        reads = callable(group[0].work) or any(command <= self._newest_command for command in commands)
+        self._newest_command = max([self._newest_command, *commands])
         receipts, first = await self._disk(partial(_look_up, group)) if reads else ({}, group[0].work)
         changes: list[Change] = []
         effects: list[tuple[Effect, Channel | None]] = []

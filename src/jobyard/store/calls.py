@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from jobyard.model.calls import BLOCK_BYTES
+from jobyard.model.calls import BLOCK_BYTES, MOST_BLOB_BYTES, is_key
 from jobyard.store.database import Database
 from jobyard.store.packs import Packs
 
@@ -18,6 +18,8 @@ class Calls:
 
     def block(self, job: int, key: bytes, offset: int) -> tuple[int, bytes] | None:
         """With the size of the whole blob."""
+        if not (is_key(key) and 0 <= offset < MOST_BLOB_BYTES):
+            return None
         path = self._packs.blob(job, key)
         try:
             return path.stat().st_size, self._packs.read(path, offset, BLOCK_BYTES)

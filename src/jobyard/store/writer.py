@@ -52,6 +52,9 @@ class Writer:
         for action in self._afterwards:
             action()
 
+    def newest_receipt(self) -> str:
+        return str(self._database.value("newest_receipt") or "")
+
     def purge(self) -> bool:
         """Erase a slice of what was forgotten, and give its space back. False once nothing is left to do."""
         database, erased = self._database, 0

@@ -66,7 +66,7 @@ class LineProcess(Process):
         line_end = data.find(b"\n") + 1
         if line_end and (line_end < len(data) or self._unread()):
             self._streams.add("stderr", data)
-            self._stop(Trouble("output" if self._answered else "start", _OUT_OF_STEP))
+            self._reject(_OUT_OF_STEP)
             return
         self._streams.add("stdout", data)
         if line_end:
@@ -74,8 +74,13 @@ class LineProcess(Process):
             (started, age), peak, self._answered = self._since, self.gauge.sampled_peak, True
             self._deliver([Record(self._taken.popleft()[0], started, self.age - age, 0, peak, not peak, 0)])
 
+    def _reject(self, complaint: str) -> None:
+        """A program that has never answered well would do the same to every item, so it counts as not ready."""
+        self._ready = self._answered
+        self._stop(Trouble("output" if self._answered else "start", complaint))
+
     def _note_reading(self) -> None:
-        if not (self._ready or self._unread()):
+        if not (self._ready or self.trouble or self._unread()):
             self._become_ready()
 
     def _unread(self) -> int:
@@ -88,7 +93,7 @@ class LineProcess(Process):
         stuck = all(place.endswith((b"pipe_read", b"pipe_wait", b"do_wait")) for place in places)
         self._stuck_with = tree.cpu_ticks(pids) if stuck and any(map(self._reads_inlet, pids)) else None
         if before is not None and before == self._stuck_with:
-            self._stop(Trouble("output" if self._answered else "start", _UNFLUSHED))
+            self._reject(_UNFLUSHED)
 
     def _reads_inlet(self, pid: int) -> bool:
         """The second word is the first argument of the call in which it waits."""

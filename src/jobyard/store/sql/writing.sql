@@ -57,6 +57,9 @@ DELETE FROM pages WHERE upload = (SELECT id FROM uploads WHERE id = ?);
 -- name: add_receipt
 INSERT INTO receipts VALUES (?, ?, ?);
 
+-- name: newest_receipt
+SELECT max(id) FROM receipts;
+
 -- name: drop_old_receipts
 DELETE FROM receipts WHERE id IN (SELECT id FROM receipts ORDER BY id LIMIT 2) AND received_at < ?;
 
