@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from jobyard.core import evidence, quarantine
+from jobyard.core.calendar import LONG_TASK
 from jobyard.core.claims import limits_for, needs_of
 from jobyard.core.eligibility import has_trusted_host, probations, quarantines
 from jobyard.core.moves import move
@@ -15,7 +16,6 @@ from jobyard.model.tasks import History, Intent, Standing
 SHORTEST_BATCH, LONGEST_BATCH, BATCH_PER_AGE = 0.05, 0.2, 0.25
 NOT_WORTH_SHARING = 0.01  # seconds of work
 MOST_TASKS = 500  # in a batch
-LONG_TASK = 0.25  # seconds; beside this, the wait for the next task no longer matters
 CHECK_SECONDS = 3600
 LAST_HOST_PAUSE = 0.25
 
@@ -26,6 +26,8 @@ def wants_more(yard: Yard, slot: Slot, standing: Standing) -> bool:
         return True
     step, (running, *queued) = slot.step, slot.batches.values()
     if queued or slot.stalled or _goes_singly(slot, standing.history) or _goes_singly(slot, running.history):
+        return False
+    if step.idle_slots:
         return False
     if step.policy.max_failures is not None:  # the batch could cross the report of the last failure allowed
         return False
@@ -109,6 +111,8 @@ def _batch_seconds(slot: Slot, now: float) -> float:
 def _goes_singly(slot: Slot, history: History) -> bool:
     """A task that was lost goes alone so that, if it is what kills workers, it takes no others along."""
     unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK
+    if slot.worker.sole_step or slot.step.job.stored.service:
+        return True
     delicate = slot.step.policy.no_rerun or slot.step.stored.replicas > 1 or history.losses > 0
     return unknown_or_long or (bool(delicate) and not history.candidate)
 

@@ -1,7 +1,9 @@
 """The one way into the core."""
 
 import heapq
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jobyard.core import (
@@ -9,18 +11,33 @@ from jobyard.core import (
     dependencies,
     edges,
     events,
+    fairness,
     hosts,
     jobs,
     placement,
+    pools,
+    preemption,
     quarantine,
+    queues,
     replicas,
+    reservations,
+    scaling,
+    services,
+    slots,
     steering,
+    users,
     workers,
 )
 from jobyard.core.events import Event, Outcome
 from jobyard.core.moves import pile_up
 from jobyard.core.state import Yard
 from jobyard.model.stored import Snapshot, Span
+
+REVIEW_SECONDS = 0.25  # of preemption and scaling, which look at the whole yard
+
+
+def _on_submitted(yard: Yard, event: events.Submitted) -> None:
+    (services.on_registered if event.service else jobs.on_submitted)(yard, event)
 
 
 def _on_lease_set(yard: Yard, event: events.LeaseSet) -> None:
@@ -33,7 +50,9 @@ def _on_tick(yard: Yard, _: events.Tick) -> None:
 
 
 _HANDLERS: dict[type, Callable[[Yard, Any], None]] = {
-    events.Submitted: jobs.on_submitted,
+    events.Submitted: _on_submitted,
+    events.Extended: jobs.on_extended,
+    events.Sealed: jobs.on_sealed,
     events.Forgot: jobs.on_forgot,
     events.Steered: steering.on_steered,
     events.HostSteered: hosts.on_host_steered,
@@ -41,11 +60,44 @@ _HANDLERS: dict[type, Callable[[Yard, Any], None]] = {
     events.Closing: hosts.on_closing,
     events.Arrived: workers.on_arrived,
     events.Heard: workers.on_heard,
+    events.Salvaged: workers.on_salvaged,
     events.Disconnected: workers.on_disconnected,
     events.Died: workers.on_died,
+    events.PoolAdded: pools.on_added,
+    events.PoolSteered: pools.on_steered,
+    events.EngineAnswered: pools.on_answered,
+    events.EnginePolled: pools.on_polled,
+    events.QueueSet: queues.on_set,
+    events.QueueRemoved: queues.on_removed,
+    events.Reserved: reservations.on_reserved,
+    events.ReservationRemoved: reservations.on_removed,
+    events.ServiceSteered: services.on_steered,
+    events.UserRemoved: users.on_removed,
     events.LeaseSet: _on_lease_set,
     events.Tick: _on_tick,
 }
+
+
+def _settle(yard: Yard) -> None:
+    """Follow up all that the event has set in motion."""
+    while True:
+        dependencies.propagate(yard)
+        if yard.services:
+            services.review(yard)
+        jobs.note_endings(yard)
+        placement.place(yard)
+        if yard.reservations:
+            reservations.release_spent(yard)
+        if yard.services:
+            services.note_steps(yard)
+        if not (yard.touched_services or yard.touched_workers):
+            return
+
+
+def _review(yard: Yard) -> None:
+    yard.review_at, yard.stirred = math.inf, False
+    preemption.review(yard)
+    scaling.review(yard)
 
 
 def _leads(yard: Yard, span: Span) -> bool:
@@ -59,12 +111,17 @@ class Core:
         for host in snapshot.hosts:
             for each in host.quarantines.values():
                 quarantine.await_probe(yard, host.name, each.probation)
+        queues.load(yard, snapshot.queues)
+        pools.load(yard, snapshot.pools, snapshot.requisitions)
+        for reservation in snapshot.reservations:
+            reservations.load(yard, reservation)
         for worker in snapshot.workers:
             workers.enrol(yard, worker)
             workers.watch_leases(yard, worker.lease)
         jobs.load(yard, snapshot.jobs)
+        services.load(yard, snapshot.services)
         for allocation in snapshot.allocations:
-            placement.open_slot(yard, yard.workers[allocation.worker], allocation)
+            slots.enter(yard, yard.workers[allocation.worker], allocation).ready = True
         spans = [span for job in snapshot.jobs for span in job.spans]
         # Batches in the order of their hand-out, and followers after the twins and notices that they wait for.
         for span in sorted(spans, key=lambda span: (not _leads(yard, span), span.standing.batch)):
@@ -76,7 +133,13 @@ class Core:
             replicas.load(yard, copy)
         for step in yard.steps.values():
             edges.shut_gates_after(yard, step)
+        services.note_steps(yard)
         yard.touched_steps.clear()
+        yard.touched_slots.update(
+            (slot, None) for worker in yard.workers.values() for slot in worker.slots.values() if not slot.batches
+        )
+        if yard.pools or yard.services or yard.reservations:
+            yard.at(now, partial(_review, yard))
 
     def handle(self, event: Event, now: float) -> Outcome:
         """Raises `Refused` before it has changed anything. After any other exception, the core must be loaded anew.
@@ -85,15 +148,17 @@ class Core:
         must go in the same commit, or wait until it is done.
         """
         yard = self.yard
+        if len(yard.queues) > 1:
+            fairness.accrue(yard, now - yard.now)
         yard.now, yard.outcome = now, Outcome()
         _HANDLERS[type(event)](yard, event)
-        dependencies.propagate(yard)
-        jobs.note_endings(yard)
-        placement.place(yard)
-        if yard.leavers:
-            workers.see_off(yard)
-            placement.place(yard)
+        _settle(yard)
+        while yard.leavers and workers.see_off(yard):
+            _settle(yard)
         jobs.save_and_unload(yard)
+        if (yard.pools or yard.preemptible) and (yard.stirred or yard.outcome.changes) and yard.review_at == math.inf:
+            yard.review_at = now + REVIEW_SECONDS
+            yard.at(yard.review_at, partial(_review, yard))
         return yard.outcome
 
     @property

@@ -1,6 +1,6 @@
 """Which workers may take which tasks, free room aside."""
 
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Container, Iterable
 from functools import lru_cache
 from itertools import chain
 
@@ -54,7 +54,19 @@ def _suits(worker: Worker, needs: Needs) -> bool:
 
 def in_service(worker: Worker, needs: Needs) -> bool:
     """It could run such tasks and means to, though it may be out of reach or distrusted just now."""
-    return not (worker.stored.leaving or worker.host.draining) and _suits(worker, needs)
+    return not (worker.stored.leaving or worker.host.draining) and worker.serves(needs) and _suits(worker, needs)
+
+
+def takes(yard: Yard, worker: Worker, needs: Needs) -> bool:
+    if needs.reservation and not _is_reserved(yard, worker, needs.reservation):
+        return False
+    return worker.connected and not yard.closing and in_service(worker, needs)
+
+
+def _is_reserved(yard: Yard, worker: Worker, reservation: int) -> bool:
+    return not worker.stored.requisition and any(
+        each.id == reservation for each in yard.bookings.get(worker.host.name, ())
+    )
 
 
 def quarantines(host: Host, queue: str) -> list[Quarantine]:
@@ -74,23 +86,43 @@ def has_trusted_host(yard: Yard, step: Step, needs: Needs, besides: Container[st
     return any(
         worker.host.name not in besides
         and in_service(worker, needs)
+        and (not needs.reservation or _is_reserved(yard, worker, needs.reservation))
         and not probations(step, worker.host)
         and (not worker.busy_gpus or Room.left(worker.stored.offer, (), worker.busy_gpus).fits(needs.resources))
         for worker in equipped_for(yard, needs)
     )
 
 
-def pile_for(yard: Yard, claim: Claim, worker: Worker) -> Standing | None:
+def first_for(
+    yard: Yard, line: Iterable[Claim], worker: Worker, besides: Step | None = None
+) -> tuple[Claim, Standing] | None:
+    """The first claim of a line that this worker may serve, with its tasks that would start."""
+    for at, claim in enumerate(line):
+        needs = claim.needs
+        if not (
+            at or (takes(yard, worker, needs) and (needs.courier or claim.step.party.headroom(needs.resources) >= 1))
+        ):
+            break
+        if claim.step is not besides and (standing := pile_for(yard, claim, worker)):
+            return claim, standing
+    return None
+
+
+def pile_for(
+    yard: Yard, claim: Claim, worker: Worker, fits: Callable[[Claim, Standing], bool] | None = None
+) -> Standing | None:
     """Tasks of the claim that this worker may start now.
 
     Those that have had an attempt go first, except on a host that has only failed so far: it could waste their retries.
     """
     step, host = claim.step, worker.host
     distrust = probations(step, host)
-    if any(probation.until > yard.now for probation in distrust):
+    if any(probation.until > yard.now for probation in distrust) or worker.sole_step not in (0, step.id):
         return None
     unproven = distrust or (host.name in step.tallies and step.tallies[host.name].failure_rate == 1)
     for standing in reversed(claim.piles) if unproven else claim.piles:
+        if fits and not fits(claim, standing):
+            continue
         failed_on = () if worker.is_courier else standing.history.failed_on
         # A task that has failed once is not spent on trying out a distrusted host.
         shuns = host.name in failed_on or (failed_on and distrust)

@@ -142,6 +142,7 @@ class Reserved(Struct):
     """Answered with the reservation's id."""
 
     terms: ReservationTerms
+    has_account: bool = False  # its user's invitation names a Unix account
 
 
 class ReservationRemoved(Struct):

@@ -1,7 +1,8 @@
 """What the owner does to hosts, and to the yard as a whole."""
 
-from jobyard.core import quarantine, steering, workers
+from jobyard.core import pools, quarantine, workers
 from jobyard.core.events import Closing, Dismissed, HostSteered
+from jobyard.core.evictions import evict
 from jobyard.core.state import Yard
 from jobyard.model.errors import Refused
 from jobyard.model.tasks import Intent
@@ -19,7 +20,7 @@ def on_host_steered(yard: Yard, event: HostSteered) -> None:
     match event.action:
         case "drain":
             for slot in slots:
-                steering.evict(yard, slot, Intent("waiting"))
+                evict(yard, slot, Intent("waiting"))
         case "evict":
             workers.evict_all(yard, slots, f"{host.name} was drained")
         case "resume":
@@ -32,13 +33,14 @@ def on_host_steered(yard: Yard, event: HostSteered) -> None:
 
 def on_dismissed(yard: Yard, event: Dismissed) -> None:
     for worker in yard.own_workers:
-        if worker.stored.kind == event.kind:
-            workers.dismiss(yard, worker)
+        if worker.stored.kind == event.kind and event.worker in ("", worker.id):
+            yard.dismiss(worker)
 
 
 def on_closing(yard: Yard, event: Closing) -> None:
     slots = [slot for worker in yard.workers.values() for slot in worker.slots.values()]
-    working = [slot for slot in slots if any(batch.piles for batch in slot.batches.values())]
+    tasks = (slot for slot in slots if not slot.step.job.stored.service)  # services start again with the server
+    working = [slot for slot in tasks if any(batch.piles for batch in slot.batches.values())]
     if working and not event.force:
         jobs = sorted({slot.allocation.job for slot in working})
         raise Refused(
@@ -49,4 +51,6 @@ def on_closing(yard: Yard, event: Closing) -> None:
     yard.closing = True
     workers.evict_all(yard, slots, "the server was stopped")
     for worker in yard.own_workers:
-        workers.dismiss(yard, worker)
+        yard.dismiss(worker)
+    for pool in yard.pools.values():
+        pools.empty(yard, pool)

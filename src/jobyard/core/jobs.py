@@ -2,9 +2,8 @@
 
 from msgspec.structs import replace
 
-from jobyard.core import claims, dependencies, edges, quarantine, temps
-from jobyard.core.eligibility import unmet
-from jobyard.core.events import Forgot, Submitted
+from jobyard.core import admission, claims, dependencies, edges, quarantine, temps
+from jobyard.core.events import Extended, Forgot, Sealed, Submitted
 from jobyard.core.moves import move
 from jobyard.core.state import Job, Step, Yard
 from jobyard.model import stored
@@ -16,13 +15,10 @@ from jobyard.model.tasks import UNFINISHED, History, Standing
 
 
 def on_submitted(yard: Yard, event: Submitted) -> None:
-    for spec in event.spec.steps:
-        if not spec.chore:
-            which = f" (step {spec.name})" if spec.name else ""
-            refuse_if_unmet(yard, spec.policy, f"nothing was submitted{which}")
+    policies = [_admitted(yard, event, spec) for spec in event.spec.steps]
     yard.counters.job += 1
     yard.outcome.answer = yard.counters.job
-    state = _new_job(yard, event)
+    state = _new_job(yard, event, policies)
     yard.store(JobAdded(state.job, event.spec, event.upload))
     for link in state.links:
         yard.store(link)
@@ -37,15 +33,55 @@ def on_submitted(yard: Yard, event: Submitted) -> None:
         dependencies.skip(yard, step, edges.doomed(step, event.surroundings.fallen))
 
 
+def _admitted(yard: Yard, event: Submitted, spec: StepSpec) -> Policy:
+    if spec.chore:
+        return spec.policy
+    consequence = f"nothing was submitted (step {spec.name})" if spec.name else "nothing was submitted"
+    if event.service and event.service.external:
+        admission.refuse_if_withdrawn(yard, event.user, spec.policy, consequence)
+        return spec.policy
+    return admission.admit(yard, event.user, spec.policy, consequence, lasting=event.service is not None)
+
+
+def on_extended(yard: Yard, event: Extended) -> None:
+    step = _open_step(yard, event.job)
+    if step and event.first + event.count <= step.stored.size:
+        return
+    if step is None or event.first != step.stored.size:
+        raise Refused(f"Job {event.job} takes no more tasks.", f"For the reason: jobyard why {event.job}")
+    step.stored.size += event.count
+    move(yard, step, Ranges.between(event.first, step.stored.size), None, Standing("waiting"))
+    claims.rerank(yard, step)
+
+
+def on_sealed(yard: Yard, event: Sealed) -> None:
+    if step := _open_step(yard, event.job):
+        seal(yard, step)
+
+
+def seal(yard: Yard, step: Step) -> None:
+    if step.stored.open:
+        step.stored.open = False
+        step.job.stored.active -= 1
+        yard.touched_steps[step] = None
+        yard.touched_slots.update(step.idle_slots)
+
+
+def _open_step(yard: Yard, job: int) -> Step | None:
+    step = yard.steps[yard.jobs[job].stored.first_step] if job in yard.jobs else None
+    return step if step and step.stored.open else None
+
+
 def _first_standing(step: Step, spec: StepSpec) -> Standing:
     if spec.hold:
         return Standing("held", History(note="submitted with --hold", blocked=bool(step.edges)))
     return Standing("waiting", History(blocked=bool(step.edges)))
 
 
-def _new_job(yard: Yard, event: Submitted) -> stored.JobState:
+def _new_job(yard: Yard, event: Submitted, policies: list[Policy]) -> stored.JobState:
     id, specs = yard.counters.job, event.spec.steps
-    steps = [_new_step(yard.new_id(), id, spec) for spec in specs]
+    steps = [_new_step(yard.new_id(), id, spec, policy) for spec, policy in zip(specs, policies, strict=True)]
+    steps[0].open = specs[0].open
     links = []
     for link in sorted(event.links, key=lambda link: link.step):
         step = steps[link.step]
@@ -59,13 +95,18 @@ def _new_job(yard: Yard, event: Submitted) -> stored.JobState:
             producer = steps[spec.tidies]
             step.partner, producer.partner = producer.id, step.id
             links.append(stored.Link(step.id, producer.id, id, "each", 0, step.size, [(0, 0, step.size)]))
-    return stored.JobState(stored.Job(id, steps[0].id, len(steps), yard.now), steps, [], links)
+    job = stored.Job(id, steps[0].id, len(steps), yard.now, active=int(steps[0].open), project=event.spec.project)
+    job.user, job.account, job.origin = event.user, event.account, event.origin
+    if event.service:
+        job.service, steps[0].external = event.service.name, event.service.external
+    return stored.JobState(job, steps, [], links)
 
 
-def _new_step(id: int, job: int, spec: StepSpec) -> stored.Step:
+def _new_step(id: int, job: int, spec: StepSpec, policy: Policy) -> stored.Step:
     program = spec.program
-    step = stored.Step(id, job, spec.policy, {}, spec.items.count, cache=program.cache, replicas=spec.replicas)
+    step = stored.Step(id, job, policy, {}, spec.items.count, cache=program.cache, replicas=spec.replicas)
     step.publishes = bool(program.staging and (program.outputs or program.check))
+    step.resident = bool(program.resident)
     if spec.notice:
         step.role, step.size = "notice", 0
     elif spec.tidies is not None:
@@ -73,26 +114,16 @@ def _new_step(id: int, job: int, spec: StepSpec) -> stored.Step:
     return step
 
 
-def unmet_by_policy(yard: Yard, policy: Policy) -> str | None:
-    return unmet(yard, claims.needs_under(policy, claims.limits_for(policy, History()).mem))
-
-
-def refuse_if_unmet(yard: Yard, policy: Policy, consequence: str) -> None:
-    if not policy.wait_for_hosts and (reason := unmet_by_policy(yard, policy)):
-        raise Refused(
-            f"N{reason[1:]}, so {consequence}.",
-            "Ask for what `jobyard host list` shows, or add --wait-for-hosts to wait for a host that has it.",
-        )
-
-
 def load(yard: Yard, states: list[stored.JobState]) -> None:
     """Those that are not in memory yet. Their tasks are not piled up."""
     for state in states:
         if state.job.id in yard.jobs:
             continue
-        job = yard.jobs[state.job.id] = Job(state.job)
+        job = yard.jobs[state.job.id] = Job(state.job, next(yard.turns))
         for kept in state.steps:
-            step = yard.steps[kept.id] = Step(kept, job, tallies=dict(kept.suspects))
+            party = yard.party(yard.queue(kept.policy.queue), state.job.user)
+            step = yard.steps[kept.id] = Step(kept, job, party, tallies=dict(kept.suspects))
+            tie(yard, step)
             yard.touched_steps[step] = None
             if kept.role == "notice":
                 job.notices.append(step)
@@ -104,10 +135,42 @@ def load(yard: Yard, states: list[stored.JobState]) -> None:
             edges.connect(yard, link)
 
 
+def tie(yard: Yard, step: Step) -> None:
+    """To its reservation and its services."""
+    if reservation := yard.reservations.get(step.policy.reservation):
+        reservation.steps[step] = None
+    services = [yard.services.get(name) for name in step.policy.needs]
+    for service in filter(None, services):
+        service.dependants[step] = None
+    step.unserved = not all(service and service.available for service in services)
+
+
+def _untie(yard: Yard, step: Step) -> None:
+    if reservation := yard.reservations.get(step.policy.reservation):
+        reservation.steps.pop(step, None)
+    for service in filter(None, map(yard.services.get, step.policy.needs)):
+        service.dependants.pop(step, None)
+        service.eager.pop(step, None)
+        yard.touched_services[service] = None
+
+
+def set_policy(yard: Yard, step: Step, policy: Policy) -> None:
+    waiting = [standing for standing in step.piles if standing.state == "waiting"]
+    for standing in waiting:
+        claims.delist(yard, step, standing)
+    _untie(yard, step)
+    step.stored.policy, step.party = policy, yard.party(yard.queue(policy.queue), step.party.user)
+    tie(yard, step)
+    yard.touched_steps[step] = None
+    yard.touched_slots.update(step.idle_slots)
+    for standing in waiting:
+        claims.enlist(yard, step, standing)
+
+
 def note_endings(yard: Yard) -> None:
     """Each time a job's work ends, its notices gain a task."""
     for job in dict.fromkeys(step.job for step in yard.touched_steps):
-        ended = not any(job.stored.counts.get(state) for state in UNFINISHED)
+        ended = not any(job.stored.counts.get(state) for state in UNFINISHED) and not _open_step(yard, job.stored.id)
         if ended == (job.stored.ended_at is not None):
             continue
         job.stored.ended_at = yard.now if ended else None
@@ -121,9 +184,10 @@ def save_and_unload(yard: Yard) -> None:
         yard.store(step.stored)
     for job in dict.fromkeys(step.job for step in yard.touched_steps):
         yard.store(job.stored)
-        if not (job.unfinished or job.slots):
+        if not (job.unfinished or job.slots or job.stored.active):
             del yard.jobs[job.stored.id]
             for id in job.stored.steps:
+                _untie(yard, yard.steps[id])
                 edges.disconnect(yard, yard.steps.pop(id))
     yard.touched_steps.clear()
 

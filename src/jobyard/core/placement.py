@@ -1,19 +1,22 @@
 """Decides which step holds which resources. A pass looks only at what the event touched."""
 
+import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 
-from jobyard.core import batches, claims, evidence, replicas
-from jobyard.core.eligibility import equipped_for, in_service, pile_for
+from jobyard.core import batches, calendar, claims, evictions, fairness, holds, replicas, residents, slots
+from jobyard.core.calendar import room_on
+from jobyard.core.eligibility import equipped_for, first_for, pile_for, takes
+from jobyard.core.holds import Candidate
 from jobyard.core.room import Room
-from jobyard.core.state import Batch, Claim, Needs, Rank, Slot, Step, Worker, Yard
-from jobyard.model.changes import AllocationRemoved
-from jobyard.model.orders import Allocate, Allocation, Release
-from jobyard.model.tasks import STATES, UNFINISHED, Standing, overall
+from jobyard.core.state import Batch, Claim, Needs, Party, Rank, Slot, Step, Worker, Yard
+from jobyard.model.tasks import Standing
 
 CACHE_HIT = 0.0004  # seconds; nothing that spawns is quicker, and among hits no order is better than another
-SETUP_PAYBACK = 10  # a slot works so many times as long as its `--setup` took, before it yields to a later step
+BACKFILL_DEPTH = 200  # claims that are tried on a worker that has room, but not for long
+MOST_PASSED = 4  # that are considered for a hold
 
 
 def place(yard: Yard) -> None:
@@ -28,57 +31,13 @@ def place(yard: Yard) -> None:
         _race(yard, step)
 
 
-def open_slot(yard: Yard, worker: Worker, allocation: Allocation) -> Slot:
-    step = yard.steps[allocation.step]
-    slot = worker.slots[allocation.id] = step.slots[allocation.id] = Slot(allocation, step, worker, yard.now)
-    slot.task_seconds = step.task_seconds.get(worker.is_courier)
-    if not worker.is_courier:
-        evidence.tally_of(step, worker.host.name)
-    if step.stored.replicas > 1:
-        yard.racing[step] = None
-    claims.count_slot(yard, slot, 1)
-    return slot
+def couriers_wanted(yard: Yard) -> set[tuple[str, str]]:
+    """Each by its user and origin."""
+    return {(needs.user, needs.origin) for party in yard.errands.parties.values() for needs in party.lines}
 
 
-def _allocate(yard: Yard, worker: Worker, room: Room, step: Step, needs: Needs) -> Slot:
-    cards = tuple(worker.stored.offer.gpu_ids[at] for at in room.pick_cards(needs.resources.gpus))
-    slot = open_slot(
-        yard, worker, Allocation(yard.new_id(), step.stored.job, step.id, worker.id, needs.resources, cards)
-    )
-    yard.store(slot.allocation)
-    yard.send(worker, order_for(slot))
-    return slot
-
-
-def _release(yard: Yard, slot: Slot) -> None:
-    step, worker, id = slot.step, slot.worker, slot.allocation.id
-    del worker.slots[id], step.slots[id]
-    if not step.slots:
-        yard.racing.pop(step, None)
-    claims.count_slot(yard, slot, -1)
-    yard.store(AllocationRemoved(id))
-    yard.send(worker, Release(id))
-    yard.touched_workers[worker] = None
-    yard.touched_steps[step] = None
-
-
-def order_for(slot: Slot) -> Allocate:
-    role, counts = slot.step.stored.role, slot.step.job.stored.counts
-    order = Allocate(slot.allocation, slot.step.policy.queue, publishing=slot.worker.is_courier and role == "work")
-    if role == "notice":
-        ended = [state for state in STATES if state not in UNFINISHED]
-        order.variables = {f"JOBYARD_{state.upper()}": str(counts.get(state, 0)) for state in ended}
-        order.variables["JOBYARD_STATE"] = overall(counts)
-    return order
-
-
-def room_on(worker: Worker, staying: Callable[[Slot], bool] | None = None) -> Room:
-    taken = [slot.allocation for slot in filter(staying, worker.slots.values())]
-    return Room.left(worker.stored.offer, taken, worker.busy_gpus)
-
-
-def _takes(yard: Yard, worker: Worker, needs: Needs) -> bool:
-    return worker.connected and not yard.closing and in_service(worker, needs)
+def courier_wanted(yard: Yard, user: str, origin: str = "") -> bool:
+    return (user, origin) in couriers_wanted(yard)
 
 
 def _feed(yard: Yard, slot: Slot) -> None:
@@ -86,71 +45,159 @@ def _feed(yard: Yard, slot: Slot) -> None:
     step, worker = slot.step, slot.worker
     if slot.allocation.id not in worker.slots:
         return
-    alike = (each for each in step.claims.values() if each.needs.courier == worker.is_courier)
-    claim = next((each for each in alike if each.needs.resources == slot.allocation.resources), None)
-    within_limit = worker.is_courier or step.share <= (step.policy.max_running or step.share)
-    if claim and within_limit and _takes(yard, worker, claim.needs) and not _outranked(yard, slot):
-        while (standing := pile_for(yard, claim, worker)) and batches.wants_more(yard, slot, standing):
+    claim = next((each for each in step.claims.values() if slots.suits(yard, slot, each.needs)), None)
+    if claim and not _outranked(yard, slot, claim):
+        fits = _test_of_time(yard, worker, {slot})
+        while (standing := pile_for(yard, claim, worker, fits)) and batches.wants_more(yard, slot, standing):
             batches.hand_out(yard, slot, standing)
-    if not slot.batches:
-        _release(yard, slot)
+        claims.trim_holds(yard, claims.kind_of(claim))
+    idle = not slot.batches
+    lingers = idle and not claim and step.stored.open and _may_linger(yard, slot)
+    if lingers != (slot in step.idle_slots):
+        slots.set_idle(yard, slot, lingers)
+    if idle and not lingers:
+        slots.release(yard, slot)
 
 
-def _outranked(yard: Yard, slot: Slot) -> bool:
-    step, worker, priority = slot.step, slot.worker, slot.step.policy.priority
-    settled_in = yard.now - slot.opened >= SETUP_PAYBACK * slot.setup_seconds
-    order_matters = settled_in and (slot.task_seconds or CACHE_HIT) >= CACHE_HIT
-    without_this_slot = claims.rank_of(step, priority, step.job.share - 1)
-    for claim, _ in _candidates(yard, worker, before=claims.rank_of(step, priority, step.job.share)):
-        if claim.step.policy.priority > priority:
-            if _would_fit_by_priority(worker, claim):
+def _may_linger(yard: Yard, slot: Slot) -> bool:
+    """A resident process is kept for the tasks that its step may gain, while nothing else could use its worker."""
+    worker = slot.worker
+    if not (slot.ready and worker.connected) or yard.closing or worker.stored.leaving or worker.host.draining:
+        return False
+    if slot in yard.idle_slots and yard.now >= residents.lingers_until(slot):
+        return False
+    in_the_way = slot.allocation.reservation or calendar.bookings(yard, worker)
+    room = room_on(worker)
+    rivals = (claim for claim, _ in _candidates(yard, worker, _parties(yard, worker)))
+    return not (in_the_way or any(not room.fits(claim.needs.resources) for claim in rivals))
+
+
+def _outranked(yard: Yard, slot: Slot, own: Claim) -> bool:
+    """A rival would start in its place. One that is too large may get a hold instead."""
+    worker, passed = slot.worker, list[Candidate]()
+    for claim, standing in _rivals(yard, slot):
+        if _room_for(yard, worker, claim, standing, {slot}).fits(claim.needs.resources):
+            held = holds.gathering(yard, worker, {slot})
+            if not held or held.admits(yard, claim, standing):
                 return True
-            continue
-        later_step = claim.step.job is step.job and claim.step.stored.depth > step.stored.depth and order_matters
-        deserving = later_step or claims.place_in_line(claim) < without_this_slot
-        if deserving and room_on(worker, lambda other: other is not slot).fits(claim.needs.resources):
-            return True
+        elif len(passed) == MOST_PASSED:
+            break
+        else:
+            passed.append((claim, standing))
+    if passed and not worker.is_courier:
+        holds.consider(yard, worker, passed, own, {slot})
     return False
 
 
-def _would_fit_by_priority(worker: Worker, claim: Claim) -> bool:
-    priority = claim.step.policy.priority
-    return room_on(worker, lambda slot: slot.step.policy.priority >= priority).fits(claim.needs.resources)
+def _rivals(yard: Yard, slot: Slot) -> Iterator[Candidate]:
+    step, worker, job = slot.step, slot.worker, slot.step.job
+    if len(yard.contenders) == 1 and len(line := next(iter(yard.contenders.values()))) == 1 and line[0].step is step:
+        return
+    share = job.held.share if worker.is_courier else fairness.share_of(yard, job.held, slot.allocation.resources, -1)
+    turn = math.inf if fairness.had_its_turn(yard, slot) else job.turn
+    without_it = (-step.policy.priority, share, turn)
+    order_matters = fairness.seasoned(yard, slot) and (slot.task_seconds or CACHE_HIT) >= CACHE_HIT
+    for party in _parties(yard, worker) if worker.is_courier else fairness.ahead_of(yard, slot):
+        if party is not slot.party and not worker.is_courier:
+            yield from _candidates(yard, worker, [party])
+            continue
+        for claim, standing in _candidates(yard, worker, [party], besides=step):
+            if claim.step.job is not job or claim.priority != step.policy.priority:
+                goes_first = claims.place_in_line(claim) < without_it
+            else:
+                goes_first = order_matters and claim.step.stored.depth > step.stored.depth
+            if goes_first:
+                yield claim, standing
 
 
-def _candidates(yard: Yard, worker: Worker, before: Rank | None = None) -> list[tuple[Claim, Standing]]:
+def _parties(yard: Yard, worker: Worker) -> Iterable[Party]:
+    return [yard.party(yard.errands, worker.stored.user)] if worker.is_courier else fairness.in_order(yard)
+
+
+def _candidates(
+    yard: Yard, worker: Worker, parties: Iterable[Party], besides: Step | None = None
+) -> Iterator[Candidate]:
     """For each kind of need, the first claim in line that this worker may serve; the best first."""
-    found = []
-    for needs, line in yard.contenders.items():
-        for claim in line:
-            if (before and claims.place_in_line(claim) >= before) or not _takes(yard, worker, needs):
-                break
-            if standing := pile_for(yard, claim, worker):
-                found.append((claim, standing))
-                break
-    return sorted(found, key=lambda candidate: claims.place_in_line(candidate[0]))
+    for party in parties:
+        firsts = [first for line in party.lines.values() if (first := first_for(yard, line, worker, besides))]
+        yield from sorted(firsts, key=_rank) if len(firsts) > 1 else firsts
+
+
+def _rank(candidate: Candidate) -> Rank:
+    return claims.place_in_line(candidate[0])
+
+
+def _room_for(yard: Yard, worker: Worker, claim: Claim, standing: Standing, without: Collection[Slot] = ()) -> Room:
+    return calendar.room_for(yard, worker, claim.step, claim.needs, standing.history, without)
+
+
+def _test_of_time(yard: Yard, worker: Worker, without: Collection[Slot] = ()) -> "partial[bool] | None":
+    """For tasks that fit the worker's free room. Most workers have nothing ahead of them, and need none."""
+    if not (worker.hold or worker.stored.life or calendar.bookings(yard, worker)):
+        return None
+    return partial(_fits_in_time, yard, worker, holds.gathering(yard, worker, without), without)
+
+
+def _fits_in_time(
+    yard: Yard,
+    worker: Worker,
+    held: holds.Gathering | None,
+    without: Collection[Slot],
+    claim: Claim,
+    standing: Standing,
+) -> bool:
+    if held and not held.admits(yard, claim, standing):
+        return False
+    return _room_for(yard, worker, claim, standing, without).fits(claim.needs.resources)
 
 
 def _fill(yard: Yard, worker: Worker) -> None:
     while (room := room_on(worker)).cpus > 0 and (chosen := _choose(yard, worker, room)):
         claim, standing = chosen
-        batches.hand_out(yard, _allocate(yard, worker, room, claim.step, claim.needs), standing)
+        kind, room = claims.kind_of(claim), _room_for(yard, worker, claim, standing)
+        if worker.hold == kind:
+            yard.drop_hold(worker)
+        batches.hand_out(yard, slots.allocate(yard, worker, room, claim.step, claim.needs), standing)
+        claims.trim_holds(yard, kind)
+    if not worker.connected:
+        yard.drop_hold(worker)
+    if worker.stored.life or yard.bookings:
+        evictions.clear(yard, worker)
     _list_vacancy(yard, worker, room if worker.connected and room.cpus > 0 else None)
 
 
-def _choose(yard: Yard, worker: Worker, room: Room) -> tuple[Claim, Standing] | None:
-    """Small tasks may pass large ones, except that lower priorities leave room to gather for a higher."""
-    too_large: list[Claim] = []
-    for claim, standing in _candidates(yard, worker):
+def _choose(yard: Yard, worker: Worker, room: Room) -> Candidate | None:
+    """The first in the order of service that can start there now."""
+    if not any(map(room.fits, yard.sizes)):
+        return None
+    passed: list[Candidate] = []
+    fits, tries = _test_of_time(yard, worker), BACKFILL_DEPTH
+    for claim, standing in _candidates(yard, worker, _parties(yard, worker)):
         if not room.fits(claim.needs.resources):
-            too_large.append(claim)
+            passed += [(claim, standing)] * (len(passed) < MOST_PASSED)
             continue
-        higher = (other for other in too_large if other.step.policy.priority > claim.step.policy.priority)
-        if awaited := next((other for other in higher if _would_fit_by_priority(worker, other)), None):
-            yard.blocked.setdefault((awaited.needs, awaited.step.policy.priority), {})[worker] = None
-            return None
-        return claim, standing
+        if passed and not worker.is_courier:
+            hold = worker.hold
+            holds.consider(yard, worker, passed, claim, ())
+            fits, passed = fits if worker.hold == hold else _test_of_time(yard, worker), []
+        if fits is None:
+            return claim, standing
+        for each in _with_awaited(yard, worker, room, claim):
+            if pile := pile_for(yard, each, worker, fits):
+                return each, pile
+            if (tries := tries - 1) <= 0:  # from here on, only the first of each line
+                break
     return None
+
+
+def _with_awaited(yard: Yard, worker: Worker, room: Room, claim: Claim) -> Iterator[Claim]:
+    """The claim's line, after the one for which room has gathered."""
+    if worker.hold and room.fits(worker.hold[0].resources):
+        awaited = first_for(yard, yard.contenders[worker.hold[0]], worker)
+        if awaited and not fairness.outranks(claim.step, awaited[0].step):
+            yield awaited[0]
+    yield claim
+    yield from (each for each in yard.contenders[claim.needs] if each is not claim and each.step.policy.time)
 
 
 def _list_vacancy(yard: Yard, worker: Worker, room: Room | None) -> None:
@@ -166,15 +213,20 @@ def _list_vacancy(yard: Yard, worker: Worker, room: Room | None) -> None:
 
 
 def _seek_room(yard: Yard, claim: Claim) -> None:
-    if claim.priority is None or not yard.vacancies:
+    if claim.priority is None:
         return
-    wanted = min(claim.step.stored.counts["waiting"], len(yard.workers))
-    takers = list(islice(_takers(yard, claim), wanted))
-    for worker in takers:
-        if claim.priority is not None:
-            _fill(yard, worker)
-    if len(takers) == wanted:  # other claims may have got there first
-        yard.touched_claims[claim] = None
+    if yard.vacancies:
+        wanted = min(claim.step.stored.counts["waiting"], len(yard.workers))
+        takers = list(islice(_takers(yard, claim), wanted))
+        for worker in takers:
+            if claim.priority is not None:
+                _fill(yard, worker)
+        if len(takers) == wanted:  # other claims may have got there first
+            yard.touched_claims[claim] = None
+    if claim.priority is not None:
+        yard.touched_slots.update((slot, None) for slot in yard.idle_slots if takes(yard, slot.worker, claim.needs))
+    elif claim.step.party.limited and (line := yard.contenders.get(claim.needs)):
+        yard.touched_claims[line[0]] = None
 
 
 def _race(yard: Yard, step: Step) -> None:
@@ -183,22 +235,27 @@ def _race(yard: Yard, step: Step) -> None:
         return
     for batch in replicas.stragglers(step):
         needs = claims.needs_of(step, batch.history)
-        while replicas.wants_copy(batch) and step.may_grow and (worker := _spare_worker(yard, batch, needs)):
-            replicas.start_copy(yard, _allocate(yard, worker, room_on(worker), step, needs), batch)
-            _fill(yard, worker)
+        while replicas.wants_copy(batch) and claims.may_grow(step) and step.party.headroom(needs.resources) >= 1:
+            if not (spare := next(_spare_room(yard, batch, needs), None)):
+                break
+            replicas.start_copy(yard, slots.allocate(yard, *spare, step, needs), batch)
+            _fill(yard, spare[0])
 
 
-def _spare_worker(yard: Yard, batch: Batch, needs: Needs) -> Worker | None:
-    """One that could run a replica, and is not keeping its room for a higher priority."""
+def _spare_room(yard: Yard, batch: Batch, needs: Needs) -> Iterator[tuple[Worker, Room]]:
     for worker in _with_room(yard, needs):
-        if replicas.suits(batch, worker) and not any(worker in kept for kept in yard.blocked.values()):
-            return worker
-    return None
+        if replicas.suits(batch, worker) and not (worker.hold or worker.sole_step):
+            room = calendar.room_for(yard, worker, batch.slot.step, needs, batch.history)
+            if room.fits(needs.resources):
+                yield worker, room
 
 
 def _takers(yard: Yard, claim: Claim) -> Iterator[Worker]:
+    if not (claim.needs.courier or claim.step.party.headroom(claim.needs.resources) >= 1):
+        return
     for worker in _with_room(yard, claim.needs):
-        if worker.room and pile_for(yard, claim, worker) and _choose(yard, worker, worker.room):
+        fitting = worker.room and pile_for(yard, claim, worker, _test_of_time(yard, worker))
+        if worker.room and fitting and _choose(yard, worker, worker.room):
             yield worker
 
 
@@ -206,5 +263,5 @@ def _with_room(yard: Yard, needs: Needs) -> Iterator[Worker]:
     vacant = [workers for room, workers in yard.vacancies.items() if room.fits(needs.resources)]
     equipped = equipped_for(yard, needs)
     for worker in equipped if len(equipped) < sum(map(len, vacant)) else chain.from_iterable(vacant):
-        if worker.room and worker.room.fits(needs.resources) and _takes(yard, worker, needs):
+        if worker.room and worker.room.fits(needs.resources) and takes(yard, worker, needs):
             yield worker

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import replicas
+from jobyard.core import calendar, claims, replicas
 from jobyard.core.settling import settle, take_back
 from jobyard.core.state import Batch, Slot, Worker, Yard
 from jobyard.model.changes import AccountedLate, OutputKept
@@ -34,9 +34,15 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
         yard.touched_steps[slot.step] = None
     if report.progress is not None:
         slot.progress = report.progress
+    if report.endpoint is not None:
+        note_endpoint(yard, slot, report.endpoint)
+    if report.ready is not None:
+        slot.ready, slot.step.init_seconds, slot.step.stored.failed_starts = True, report.ready, 0
+        yard.touched_steps[slot.step] = None
     if records:
+        note_endpoint(yard, slot, "")
         records[0].started = records[0].started or batch.started  # an agent that answers for a launcher has no clock
-        _learn_pace(slot, records)
+        _learn_pace(yard, slot, records)
         settle(yard, batch, records, report.conditions)
     for twin, positions in _by_value(report.deferred).items():
         amend = partial(replace, twin=twin) if twin else partial(replace, blocked=True, rebuild=True)
@@ -49,13 +55,26 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
     if report.last and batch.copy:
         replicas.retire(yard, batch)
     slot.stalled = slot.stalled and bool(slot.batches)
+    if slot.step.stored.resident:
+        claims.rerank(yard, slot.step)
+
+
+def note_endpoint(yard: Yard, slot: Slot, endpoint: str) -> None:
+    if endpoint != slot.endpoint:
+        slot.endpoint = endpoint
+        yard.touched_steps[slot.step] = None
 
 
 def lose(yard: Yard, batch: Batch, reason: str) -> None:
-    """Any of the batch's tasks may have started, so each has a lost attempt."""
+    """Any of the batch's tasks may have started, so each has a lost attempt. The first stands for the time lost."""
+    slot = batch.slot
+    note_endpoint(yard, slot, "")
     if not batch.copy or batch.copy.wanted:
-        tasks = batch.open_tasks()
-        settle(yard, batch, [Record(task, yard.now, trouble="lost", error=reason, gist=reason) for task in tasks], None)
+        records = [Record(task, yard.now, trouble="lost", error=reason, gist=reason) for task in batch.open_tasks()]
+        if records and batch.id == min(slot.batches):
+            until = slot.worker.heard if slot.worker.stored.lease and not slot.worker.connected else yard.now
+            records[0].started, records[0].wall = batch.started, max(until - batch.started, 0)
+        settle(yard, batch, records, None)
     if batch.copy:
         replicas.retire(yard, batch)
 
@@ -67,7 +86,7 @@ def _by_value(deferred: dict[int, tuple[int, int] | None]) -> dict[tuple[int, in
     return positions
 
 
-def _learn_pace(slot: Slot, records: list[Record]) -> None:
+def _learn_pace(yard: Yard, slot: Slot, records: list[Record]) -> None:
     """Quick to shrink batches, slower to grow them."""
     setup = sum(phase.seconds for phase in records[0].phases if phase.name in ("prolog", "setup"))
     seconds = sum([record.wall for record in records]) / len(records) + LAUNCH_SECONDS
@@ -75,3 +94,4 @@ def _learn_pace(slot: Slot, records: list[Record]) -> None:
     slot.step.task_seconds[slot.worker.is_courier] = slot.task_seconds
     slot.setup_seconds += setup
     slot.progress = ""
+    yard.turnover += (max(seconds, calendar.LONG_TASK) - yard.turnover) / 16

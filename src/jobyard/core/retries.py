@@ -31,6 +31,7 @@ def retry(yard: Yard, job: JobState, surroundings: Surroundings) -> int:
 
 def _reopen_step(yard: Yard, step: Step, spans: list[Span], still_doomed: Ranges) -> Ranges:
     step.stored.doomed &= still_doomed
+    step.stored.failed_starts = 0
     yard.touched_steps[step] = None
     reopened = Ranges()
     for span in spans:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from jobyard.model.orders import Allocation
 from jobyard.model.resources import Offer, Resources
+from jobyard.model.sharing import Portion
 from jobyard.model.units import MILLI
 
 
@@ -16,7 +17,7 @@ class Room(Struct, frozen=True, cache_hash=True):
     named: tuple[tuple[str, int], ...] = ()
 
     @classmethod
-    def left(cls, offer: Offer, taken: Iterable[Allocation] = (), busy_gpus: Collection[str] = ()) -> "Room":
+    def left(cls, offer: Offer, taken: Iterable[Allocation | Portion] = (), busy_gpus: Collection[str] = ()) -> "Room":
         cpus, mem, named = offer.cpus, offer.mem, dict(offer.named)
         cards = {card: 0 if card in busy_gpus else MILLI for card in offer.gpu_ids}
         for allocation in taken:
@@ -29,6 +30,29 @@ class Room(Struct, frozen=True, cache_hash=True):
                 if card in cards:
                     cards[card] -= min(resources.gpus, MILLI)
         return cls(cpus, mem, tuple(cards.values()), tuple(named.items()))
+
+    def after(self, offer: Offer, taken: Allocation | Portion, times: int) -> "Room":
+        """With that given back (1), or taken (-1)."""
+        resources, cards = taken.resources, zip(offer.gpu_ids, self.cards, strict=True)
+        return Room(
+            self.cpus + times * resources.cpus,
+            self.mem + times * resources.mem,
+            tuple(free + times * min(resources.gpus, MILLI) * (card in taken.gpu_ids) for card, free in cards),
+            tuple((name, free + times * dict(resources.named).get(name, 0)) for name, free in self.named),
+        )
+
+    def within(self, other: "Room") -> "Room":
+        """Of the same offer."""
+        named = tuple((name, min(free, dict(other.named).get(name, 0))) for name, free in self.named)
+        return Room(
+            min(self.cpus, other.cpus), min(self.mem, other.mem), tuple(map(min, self.cards, other.cards)), named
+        )
+
+    def overdrawn_by(self, offer: Offer, taken: Allocation) -> bool:
+        """It has less than nothing of something that the allocation holds."""
+        cards = zip(offer.gpu_ids, self.cards, strict=True)
+        short_of_memory = self.mem < 0 < taken.resources.mem
+        return self.cpus < 0 or short_of_memory or any(free < 0 and card in taken.gpu_ids for card, free in cards)
 
     def fits(self, needed: Resources) -> bool:
         return (

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from jobyard.core import blame, replicas, steering, temps
+from jobyard.core import blame, prospects, replicas, residents, services, steering, temps
 from jobyard.core.claims import needs_of
 from jobyard.core.eligibility import could_ever, equipped_for, has_trusted_host, quarantines
 from jobyard.core.moves import move
@@ -17,7 +17,7 @@ from jobyard.model.changes import Accounted, CheckpointsDropped, Circumstances, 
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Conditions, Record
 from jobyard.model.stored import Host
-from jobyard.model.tasks import UNFINISHED, Candidate, History, Standing, State
+from jobyard.model.tasks import UNFINISHED, Candidate, History, Intent, Standing, State
 
 _INTERRUPTIONS = ("lost", "preempted", "host")
 
@@ -39,12 +39,15 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         return
     slot, step, candidate = batch.slot, batch.slot.step, batch.history.candidate
     already_stopped = steering.failed_too_often(step)
+    unready = step.stored.resident and any(map(residents.never_got_ready, records))
+    if unready:
+        slot.ready, step.stored.failed_starts = False, step.stored.failed_starts + 1
     endings = _by_ending(records)
     replicas.before_ending(yard, batch, won=next(iter(endings)).cause in ("ok", "cached"))
     verdicts: dict[int, Verdict] = {}
     judgements: dict[int, Judgement] = {}
     for ending, ended in endings.items():
-        for tasks, verdict, outcome in _decide(yard, batch, ended, ending):
+        for tasks, verdict, outcome in _decide(yard, batch, ended, ending, unready and not residents.is_hopeless(step)):
             verdicts |= dict.fromkeys(tasks, verdict)
             judgements |= dict.fromkeys(tasks, Judgement(verdict.cause, verdict.blame, outcome))
     if slot.worker.is_courier:
@@ -56,7 +59,12 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         circumstances = Circumstances(slot.allocation, batch.limits, conditions)
         yard.store(Accounted(batch.number, slot.worker.stored.host, circumstances, records, judgements))
     blame.weigh_host(yard, batch, records, verdicts)
-    if not already_stopped:
+    if step.job.stored.service:
+        services.note_endings(yard, step, records, verdicts)
+    elif unready and residents.is_hopeless(step):
+        note = f"its process failed to initialise {step.stored.failed_starts} times in a row"
+        steering.give_up(yard, step, Intent("cancelled", note=note))
+    elif not already_stopped:
         steering.enforce_max_failures(yard, step)
 
 
@@ -69,7 +77,7 @@ def _by_ending(records: list[Record]) -> dict[Ending, Ranges]:
 
 
 def _decide(
-    yard: Yard, batch: Batch, ended: Ranges, ending: Ending
+    yard: Yard, batch: Batch, ended: Ranges, ending: Ending, forgiven: bool
 ) -> Iterator[tuple[Ranges, Verdict, State | Literal["spare"]]]:
     """Moves the tasks, and says how each of their attempts is to be accounted."""
     step = batch.slot.step
@@ -82,7 +90,9 @@ def _decide(
     for standing in list(batch.piles):
         for tasks in (ended & awaited, ended - awaited) if awaited else (ended,):
             if tasks := tasks & step.piles.get(standing, Ranges()):
-                verdict = judge(replace(_case(yard, batch, standing, ending), awaited=bool(tasks & awaited)))
+                case = _case(yard, batch, standing, ending)
+                case.awaited, case.forgiven = bool(tasks & awaited), forgiven
+                verdict = judge(case)
                 _carry_out(yard, batch, tasks, standing, verdict)
                 yield tasks, verdict, verdict.state
 
@@ -101,7 +111,9 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
     history = next_history(standing.history, ending, batch.number)
     silent_batch = 0 if batch.slot.worker.id in yard.workers else batch.id
     case = Case(ending, step.policy, history, host.name, silent_batch, yard.now, standing.intent, number=batch.number)
-    if ending.cause == "ok":
+    if step.job.stored.service:
+        case.restarts = services.recent_failures(yard, step)
+    elif ending.cause == "ok":
         if step.stored.publishes and not standing.history.candidate:
             case.candidate = Candidate(batch.number, host.name, batch.probe)
     elif ending.cause != "cached":
@@ -109,7 +121,9 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
         case.elsewhere = has_trusted_host(yard, step, needs, besides=(*history.failed_on, host.name))
         case.at_fault = _hosts_at_fault(yard, step, host, needs)
         if ending.cause == "memory":
-            case.most_mem = _most_memory(yard, needs)
+            case.most_mem = max(_most_memory(yard, needs), prospects.most_memory(yard, needs))
+        elif ending.cause == "time":
+            case.most_time = prospects.most_time(yard, needs)
     return case
 
 

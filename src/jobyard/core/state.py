@@ -1,12 +1,14 @@
 """What the core holds in memory: unfinished work, and the workers that may do it."""
 
 import heapq
+import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jobyard.core.events import Outcome, Send
 from jobyard.core.pairing import Pairing
@@ -14,9 +16,11 @@ from jobyard.core.room import Room
 from jobyard.model import stored
 from jobyard.model.changes import Change
 from jobyard.model.orders import Allocation, Limits, Order
+from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.resources import Resources
-from jobyard.model.spec import Policy
+from jobyard.model.sharing import OWNER, Queue, Reservation, Service
+from jobyard.model.spec import DEFAULT_QUEUE, Policy
 from jobyard.model.stored import Copy, Host, Link, Tally
 from jobyard.model.tasks import History, Standing
 
@@ -31,16 +35,93 @@ class Needs(Struct, frozen=True, cache_hash=True):
     where: str
     queue: str
     courier: bool
+    user: str = OWNER
+    has_account: bool = False  # its user's invitation names a Unix account
+    reservation: int = 0
+    origin: str = ""  # of its courier
+
+
+Kind = tuple[Needs, int]  # of claims, with their priority
+
+
+@dataclass(eq=False, slots=True)
+class Held:
+    """What a job, a party or a queue holds. Its share is that of the resource of which it has the largest part."""
+
+    cpus: int = 0
+    mem: int = 0
+    gpus: int = 0
+    share: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class QueueState:
+    stored: Queue
+    defined: bool = True  # or else it is only a name, for an engine's queue, and has the default one's terms
+    held: Held = field(default_factory=Held)
+    debt: float = 0  # by how much its share has lately been too large; see `fairness.accrue`
+    parties: dict[str, "Party"] = field(default_factory=dict)
+    line: list["Party"] = field(default_factory=list)  # those with contenders, by rank
+
+
+@dataclass(eq=False, slots=True)
+class Party:
+    """One user in one queue."""
+
+    user: str
+    queue: QueueState
+    turn: int
+    held: Held = field(default_factory=Held)
+    lines: dict[Needs, list["Claim"]] = field(default_factory=dict)  # its part of `Yard.contenders`
+
+    def headroom(self, resources: Resources) -> float:
+        """How many more such allocations its queue's limits allow it."""
+        terms, most = self.queue.stored, math.inf
+        if terms.max_cpus_per_user is not None:
+            most = (terms.max_cpus_per_user - self.held.cpus) // resources.cpus
+        if terms.max_gpus_per_user is not None and resources.gpus:
+            most = min(most, (terms.max_gpus_per_user - self.held.gpus) // resources.gpus)
+        return most
+
+    @property
+    def limited(self) -> bool:
+        terms = self.queue.stored
+        return terms.max_cpus_per_user is not None or terms.max_gpus_per_user is not None
+
+
+@dataclass(eq=False, slots=True)
+class ReservationState:
+    stored: Reservation
+    steps: dict["Step", None] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class ServiceState:
+    stored: Service
+    step: "Step"
+    dependants: dict["Step", None] = field(default_factory=dict)
+    eager: dict["Step", None] = field(default_factory=dict)  # those of them that run, or would
+    available: bool = False
+    wanted_until: float = 0  # it is infinite while there are eager ones
+
+
+@dataclass(eq=False, slots=True)
+class PoolState:
+    stored: Pool
+    requisitions: dict[str, Requisition] = field(default_factory=dict)
+    unneeded_since: dict[str, float] = field(default_factory=dict)  # of those that have yet to come
+    alarm: float = math.inf  # when scaling is next due for its sake
 
 
 @dataclass(eq=False, slots=True)
 class Job:
     stored: stored.Job
+    turn: int  # among jobs that hold the same, the lowest goes first
     notices: list["Step"] = field(default_factory=list)
     unfinished: int = 0  # tasks, chores too
     slots: int = 0
-    share: int = 0  # its slots, but for the courier's
-    lines: Counter[tuple[Needs, int]] = field(default_factory=Counter)  # its contenders, by needs and priority
+    held: Held = field(default_factory=Held)
+    lines: Counter[Kind] = field(default_factory=Counter)  # its contenders
 
 
 @dataclass(eq=False, slots=True)
@@ -54,6 +135,7 @@ class Edge:
 class Step:
     stored: stored.Step
     job: Job
+    party: Party
     piles: dict[Standing, Ranges] = field(default_factory=dict)  # every unfinished task is in exactly one
     claims: dict[Needs, "Claim"] = field(default_factory=dict)
     slots: dict[int, "Slot"] = field(default_factory=dict)
@@ -68,6 +150,9 @@ class Step:
     gates: dict[Edge, None] = field(default_factory=dict)  # the others, while they hold back all its tasks
     followers: dict[int, list[Callable[[], None]]] = field(default_factory=dict)  # to call when a task stops running
     copies: dict[int, list["Batch"]] = field(default_factory=dict)  # that may yet win, by position
+    unserved: bool = False  # a service that it needs is not available
+    init_seconds: float = 0  # that its resident processes take to get ready
+    idle_slots: dict["Slot", None] = field(default_factory=dict)  # kept for the tasks that it may gain
 
     @property
     def id(self) -> int:
@@ -78,9 +163,8 @@ class Step:
         return self.stored.policy
 
     @property
-    def may_grow(self) -> bool:
-        """`--max-running` allows it another slot."""
-        return self.policy.max_running is None or self.share < self.policy.max_running
+    def evictable(self) -> bool:
+        return self.party.queue.stored.preemptible and not self.policy.no_rerun
 
     def split(self, tasks: Ranges) -> list[tuple[Standing, Ranges]]:
         """Those of these tasks that are unfinished, by pile."""
@@ -112,6 +196,11 @@ class Worker:
     busy_gpus: frozenset[str] = frozenset()
     slots: dict[int, "Slot"] = field(default_factory=dict)
     room: Room | None = None  # None while it is not among the vacancies
+    counted: Resources = field(default_factory=Resources)  # in `Yard.capacity`
+    hold: Kind | None = None  # for which its room is left to gather
+    alarm: float = math.inf  # when `evictions.clear` is next due
+    idle_since: float = 0
+    sole_step: int = 0  # it is there for one task of this step
 
     @property
     def id(self) -> str:
@@ -120,6 +209,14 @@ class Worker:
     @property
     def is_courier(self) -> bool:
         return self.stored.kind == "courier"
+
+    def serves(self, needs: Needs) -> bool:
+        """One that a user has brought is theirs alone. The owner's need leave to run others' tasks."""
+        offered = self.stored
+        if needs.user == offered.user:
+            return needs.origin == offered.origin
+        welcome = needs.user in offered.trust or (offered.switches and needs.has_account)
+        return welcome and offered.user == OWNER and not needs.courier
 
 
 @dataclass(eq=False, slots=True)
@@ -130,11 +227,20 @@ class Slot:
     step: Step
     worker: Worker
     opened: float
+    party: Party  # in which it is counted, though its step may since have changed queue
     setup_seconds: float = 0
     batches: dict[int, "Batch"] = field(default_factory=dict)
     task_seconds: float | None = None  # how long its tasks have been taking
     stalled: bool = False  # one is taking far longer
     progress: str = ""
+    endpoint: str = ""  # of a healthy instance
+    ready: bool = False  # its resident process has initialised
+    idle_since: float = 0
+    has_alarm: bool = False  # for the end of its lingering
+
+    @property
+    def stopping(self) -> bool:
+        return any(each.intent and each.intent.stop for batch in self.batches.values() for each in batch.piles)
 
 
 @dataclass(eq=False, slots=True)
@@ -170,9 +276,28 @@ class Yard:
     hosts: dict[str, Host] = field(default_factory=dict)
     workers: dict[str, Worker] = field(default_factory=dict)
     workers_on: dict[str, dict[Worker, None]] = field(default_factory=dict)  # by host; couriers are on none
-    own_workers: dict[Worker, None] = field(default_factory=dict)  # those that the server starts
+    own_workers: dict[Worker, None] = field(default_factory=dict)  # the local one, and couriers
     leavers: dict[Worker, None] = field(default_factory=dict)
     batches: dict[int, Batch] = field(default_factory=dict)
+    couriers: dict[tuple[str, str], dict[Worker, None]] = field(default_factory=dict)  # by user and origin
+    pools: dict[str, PoolState] = field(default_factory=dict)
+    queues: dict[str, QueueState] = field(default_factory=lambda: {DEFAULT_QUEUE: QueueState(Queue(DEFAULT_QUEUE))})
+    errands: QueueState = field(default_factory=lambda: QueueState(Queue("")))  # what waits for couriers
+    reservations: dict[int, ReservationState] = field(default_factory=dict)
+    bookings: dict[str, list[Reservation]] = field(default_factory=dict)  # by host
+    services: dict[str, ServiceState] = field(default_factory=dict)
+
+    # Fair share.
+    capacity: Held = field(default_factory=Held)  # of all workers
+    scale: Resources = field(default_factory=Resources)  # the share that one unit of each resource is
+    holders: dict[Job, None] = field(default_factory=dict)
+    contested: dict[QueueState, None] = field(default_factory=dict)  # queues with contenders
+    turnover: float = 1  # seconds for which slots have lately been unable to change hands
+    typical_share: float = 0  # of recent allocations
+    preemptible: dict[Slot, None] = field(default_factory=dict)
+    idle_slots: dict[Slot, None] = field(default_factory=dict)
+    review_at: float = math.inf  # of preemption and scaling
+    stirred: bool = False  # there is cause for one
 
     dependents: dict[int, dict[Edge, None]] = field(default_factory=dict)  # by the step that they wait for
     racing: dict[Step, None] = field(default_factory=dict)  # steps with replicas, while they hold slots
@@ -180,7 +305,8 @@ class Yard:
     # Placement's indexes. Between events, no contender that may start fits any vacancy.
     contenders: dict[Needs, list[Claim]] = field(default_factory=dict)  # each list by rank
     vacancies: dict[Room, OrderedDict[Worker, None]] = field(default_factory=dict)
-    blocked: dict[tuple[Needs, int], dict[Worker, None]] = field(default_factory=dict)  # room kept for such a priority
+    sizes: Counter[Resources] = field(default_factory=Counter)  # of the lines of contenders
+    holds: dict[Kind, dict[Worker, None]] = field(default_factory=dict)
     equipped: dict[Needs, dict[Worker, None]] = field(default_factory=dict)  # see `eligibility.equipped_for`
     shunned: dict[Worker, None] = field(default_factory=dict)  # passed over because another host would do
 
@@ -189,6 +315,7 @@ class Yard:
     touched_slots: dict[Slot, None] = field(default_factory=dict)
     touched_workers: dict[Worker, None] = field(default_factory=dict)
     touched_claims: dict[Claim, None] = field(default_factory=dict)
+    touched_services: dict[ServiceState, None] = field(default_factory=dict)
     fallen: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # ended without success
     passed: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # succeeded, or fell dormant
     reviews: deque[tuple[Step, Ranges]] = field(default_factory=deque)  # perhaps to be let go, or skipped
@@ -196,6 +323,7 @@ class Yard:
 
     timers: list[tuple[float, int, Callable[[], None]]] = field(default_factory=list)
     _timer_serials: "count[int]" = field(default_factory=count)
+    turns: "count[int]" = field(default_factory=count)
 
     def store(self, change: Change) -> None:
         self.outcome.changes.append(change)
@@ -216,12 +344,40 @@ class Yard:
     def steps_of(self, job: int) -> list[Step]:
         return [self.steps[step] for step in self.jobs[job].stored.steps]
 
+    def queue(self, name: str) -> QueueState:
+        if name not in self.queues:
+            self.queues[name] = QueueState(replace(self.queues[DEFAULT_QUEUE].stored, name=name), defined=False)
+        return self.queues[name]
+
+    def party(self, queue: QueueState, user: str) -> Party:
+        return queue.parties.get(user) or queue.parties.setdefault(user, Party(user, queue, next(self.turns)))
+
     def touch_host(self, name: str) -> None:
-        self.touched_workers.update(self.own_workers if name == COURIER else self.workers_on.get(name, ()))
+        for workers in self.couriers.values() if name == COURIER else [self.workers_on.get(name, {})]:
+            self.touched_workers.update(workers)
 
     def roster_changed(self) -> None:
         """A host has come, gone, or gained or lost trust, so those passed over in its favour get another look."""
         self.touched_workers.update(self.shunned)
         self.shunned.clear()
-        while self.blocked:
-            self.touched_workers.update(self.blocked.popitem()[1])
+        for workers in self.holds.values():
+            self.touched_workers.update(workers)
+
+    def stir(self) -> None:
+        self.stirred = True
+
+    def dismiss(self, worker: Worker) -> None:
+        """It gets no more work, and is told to leave once it has none."""
+        worker.stored.leaving = True
+        self.leavers[worker] = None
+        self.store(worker.stored)
+        self.touched_slots.update((slot, None) for slot in worker.slots.values())
+        self.roster_changed()
+
+    def drop_hold(self, worker: Worker) -> None:
+        if worker.hold:
+            del self.holds[worker.hold][worker]
+            if not self.holds[worker.hold]:
+                del self.holds[worker.hold]
+            worker.hold = None
+            self.touched_workers[worker] = None

@@ -5,14 +5,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import batches, claims, jobs, replicas, retries
+from jobyard.core import admission, batches, jobs, retries
 from jobyard.core.events import Steered
 from jobyard.core.moves import move
-from jobyard.core.state import Slot, Step, Yard
+from jobyard.core.state import Step, Yard
 from jobyard.core.verdicts import follow_intent
+from jobyard.model import stored
 from jobyard.model.errors import Refused
 from jobyard.model.ranges import Ranges, everything
-from jobyard.model.spec import Amendment, Policy
+from jobyard.model.spec import Policy
 from jobyard.model.tasks import Intent, Standing
 
 _CANCEL = Intent("cancelled", stop="cancelled", by_user=True)
@@ -23,8 +24,10 @@ _REQUEUE = Intent("waiting", stop="preempted", by_user=True)
 def on_steered(yard: Yard, event: Steered) -> None:
     # The store and the core agree, since the server attaches the job while nothing is uncommitted.
     work = [step for step in event.job.steps if step.id in event.selection and step.role == "work"]
-    policies = {step.id: _amended(yard, step.policy, event.amendment) for step in work}
+    policies = {step.id: _amended(yard, event.job.job, step.policy, event) for step in work}
     job = event.job.job.id
+    if name := event.job.job.service:
+        raise Refused(f"Job {job} is the service {name}, so nothing was changed.", "See: jobyard service --help")
     if any(step.policy.no_rerun and not policies[step.id].no_rerun and step.counts.get("running") for step in work):
         raise Refused(  # their launchers would not pause them, so they could come to run twice at once
             f"Job {job} has tasks running as --no-rerun, so nothing was changed.",
@@ -34,7 +37,9 @@ def on_steered(yard: Yard, event: Steered) -> None:
     for id, selected in event.selection.items():
         step = yard.steps[id]
         if policies.get(id, step.policy) != step.policy:
-            claims.set_policy(yard, step, policies[id])
+            jobs.set_policy(yard, step, policies[id])
+        if event.action == "cancel" and len(selected) >= max(step.stored.size, 2):
+            jobs.seal(yard, step)
         if id in policies or event.action == "cancel":
             affected = _steer(yard, step, selected, _ACTIONS[event.action])
             yard.outcome.answer += affected * (id in policies)
@@ -49,19 +54,24 @@ def failed_too_often(step: Step) -> bool:
     return limit is not None and step.stored.counts.get("failed", 0) - step.stored.failures_excused >= limit
 
 
-def evict(yard: Yard, slot: Slot, intent: Intent) -> None:
-    for batch in list(slot.batches.values()):
-        if batch.copy and intent.stop:
-            replicas.abandon(yard, batch, intent.stop)
-        for standing in list(batch.piles):
-            batches.recall(yard, slot.step, standing, slot.step.piles[standing], intent)
-
-
 def enforce_max_failures(yard: Yard, step: Step) -> None:
     """Start nothing more. What has started may finish, and `retry` takes up the rest."""
     if failed_too_often(step):
-        intent = Intent("cancelled", note=f"--max-failures {step.policy.max_failures} was reached")
-        _steer(yard, step, everything(), lambda *pile: not pile[2].history.candidate and _apply(intent, *pile))
+        give_up(yard, step, Intent("cancelled", note=f"--max-failures {step.policy.max_failures} was reached"))
+
+
+def give_up(yard: Yard, step: Step, intent: Intent) -> None:
+    """On all its tasks, but for those that have only to be published."""
+    jobs.seal(yard, step)
+    _steer(yard, step, everything(), lambda *pile: not pile[2].history.candidate and _apply(intent, *pile))
+
+
+def apply_to_all(yard: Yard, step: Step, intent: Intent) -> None:
+    _steer(yard, step, everything(), partial(_apply, intent))
+
+
+def release_all(yard: Yard, step: Step) -> None:
+    _steer(yard, step, everything(), _release)
 
 
 Action = Callable[[Yard, Step, Standing, Ranges], bool]  # says whether it applied to that pile
@@ -100,11 +110,13 @@ _ACTIONS: dict[str, Action] = {
 }
 
 
-def _amended(yard: Yard, policy: Policy, amendment: Amendment) -> Policy:
+def _amended(yard: Yard, job: stored.Job, policy: Policy, event: Steered) -> Policy:
+    amendment = event.amendment
     if not amendment.fields:
+        if event.action == "retry":
+            admission.refuse_if_withdrawn(yard, job.user, policy, "nothing was changed")
         return policy
     policy = replace(policy, **{field: getattr(amendment.values, field) for field in amendment.fields})
     if both := policy.hold_on & policy.requeue_on:
         raise Refused(f"{min(both)} would be in both --hold-on and --requeue-on.", "Give the other option anew too.")
-    jobs.refuse_if_unmet(yard, policy, "nothing was changed")
-    return policy
+    return admission.admit(yard, job.user, policy, "nothing was changed")

@@ -18,6 +18,8 @@ MAX_REQUEUES = 10
 MAX_REJECTIONS = 3
 CHECK_CANNOT_START = (126, 127)
 FIRST_BACK_OFF = 0.1  # seconds; doubles with each requeue
+FIRST_RESTART, LONGEST_RESTART = 0.5, 60  # seconds, for a service
+NO_FAILURES = ("cancelled", "preempted", "lost", "host")  # of a service
 
 Bearing = Literal["none", "for", "against", "quarantine"]  # on the host
 
@@ -60,6 +62,9 @@ class Case(Struct):
     elsewhere: bool = False  # a host on which it has not failed could run it
     at_fault: Container[str] = ()  # hosts whose failures cost no retry
     most_mem: float = math.inf  # that any host could give it
+    most_time: float = math.inf
+    restarts: int | None = None  # of a service's instance: how often the service has lately failed
+    forgiven: bool = False  # its resident process failed to initialise, and another may be tried
     candidate: Candidate | None = None  # what a success becomes, if its outputs have yet to be published
     awaited: bool = False  # consumers of its temps have yet to succeed
     number: int = 0  # of the attempt; its replicas may have taken the history further
@@ -135,6 +140,8 @@ def _lost(case: Case) -> Fate:
 
 
 def _try_elsewhere(case: Case) -> Fate:
+    if case.forgiven:
+        return "waiting", replace(case.history, failed_on=_with_host(case))
     if case.elsewhere and not case.history.unstartable:
         return "waiting", replace(case.history, unstartable=True, failed_on=_with_host(case))
     return _fail(case)
@@ -150,7 +157,7 @@ def _doubled(ladder: Ladder | None, reached: float, ceiling: float = math.inf) -
 def _double(case: Case) -> Fate:
     if case.ending.cause == "memory" and (mem := _doubled(case.policy.mem, case.history.mem, case.most_mem)):
         return "waiting", replace(case.history, mem=mem)
-    if case.ending.cause == "time" and (time := _doubled(case.policy.time, case.history.time)):
+    if case.ending.cause == "time" and (time := _doubled(case.policy.time, case.history.time, case.most_time)):
         return "waiting", replace(case.history, time=time)
     return _retry(case)
 
@@ -168,6 +175,19 @@ def _retry(case: Case) -> Fate:
     charged = tuple(host for host in (*case.history.charged, case.host) if host not in case.at_fault)
     history = replace(case.history, charged=charged, failed_on=_with_host(case))
     return "waiting" if case.policy.retries >= max(len(charged), 1) else "failed", history
+
+
+def _restart(case: Case, rule: "Rule") -> Fate:
+    """However an instance ends, another takes its place."""
+    assert case.restarts is not None
+    if rule.cause == "cancelled":
+        return _cancel(case)
+    if rule.cause == "lost":
+        return "waiting", replace(case.history, lost_batch=case.silent_batch)
+    if rule.cause in NO_FAILURES:
+        return _run_again(case)
+    not_before = case.now + min(FIRST_RESTART * 2**case.restarts, LONGEST_RESTART)
+    return "waiting", replace(case.history, not_before=not_before, failed_on=(case.host,))
 
 
 def _with_host(case: Case) -> tuple[str, ...]:
@@ -211,7 +231,10 @@ TABLE = (
 def judge(case: Case) -> Verdict:
     cause = case.ending.cause
     rule = next(rule for rule in TABLE if (rule.applies(case) if rule.applies else rule.cause == cause))
-    state, history = _overruled(case, *rule.fate(case)) if case.ending.trouble else rule.fate(case)
+    if case.restarts is not None:
+        state, history = _restart(case, rule)
+    else:
+        state, history = _overruled(case, *rule.fate(case)) if case.ending.trouble else rule.fate(case)
     state, history = follow_intent(case.intent, state, history)
     blame: Blame = "host" if rule.bearing == "against" and case.host in case.at_fault else rule.blame
     return Verdict(rule.cause, blame, rule.bearing, state, history)
@@ -230,7 +253,7 @@ def _overruled(case: Case, state: State, history: History) -> Fate:
 def follow_intent(intent: Intent | None, state: State, history: History) -> Fate:
     """What the user asked for applies to a task that would otherwise go on."""
     if intent and (state == "waiting" or (state == "held" and intent.then == "cancelled")):
-        return intent.then, replace(history, note=intent.note)
+        return intent.then, replace(history, note=intent.note, outlasted=max(history.outlasted, intent.outlasted))
     return state, history
 
 

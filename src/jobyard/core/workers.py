@@ -4,12 +4,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import batches, eligibility, placement, reports, steering
-from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard
+from jobyard.core import batches, eligibility, fairness, reports, requisitions, slots
+from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard, Salvaged
+from jobyard.core.evictions import evict
 from jobyard.core.moves import move
 from jobyard.core.state import COURIER, Slot, Worker, Yard
 from jobyard.model import stored
-from jobyard.model.changes import Found, HostRemoved, MachineSeen, WorkerRemoved
+from jobyard.model.changes import AccountedLate, Found, HostRemoved, MachineSeen, WorkerRemoved
 from jobyard.model.errors import Refused
 from jobyard.model.orders import (
     Confirm,
@@ -26,6 +27,7 @@ from jobyard.model.orders import (
     Welcome,
 )
 from jobyard.model.ranges import everything
+from jobyard.model.sharing import OWNER
 from jobyard.model.tasks import Intent
 from jobyard.model.units import show_duration
 
@@ -36,9 +38,10 @@ LEASE_MARGIN = 1.1  # launchers need a moment to pause their tasks, and clocks d
 def on_arrived(yard: Yard, event: Arrived) -> None:
     hello = event.hello
     _refuse_impostor(yard, event)
-    for id in hello.swept:
-        if id in yard.workers and yard.workers[id].stored.process.host == hello.process.host:
-            on_died(yard, Died(id))
+    requisitions.refuse_unwanted(yard, hello)
+    for dead in [yard.workers[id].stored for id in hello.swept if id in yard.workers]:
+        if (dead.process.host, dead.user) == (hello.process.host, event.user):
+            on_died(yard, Died(dead.id))
     lease = None if event.watched and not event.credential else yard.lease
     kept = stored.Worker(
         hello.worker,
@@ -50,18 +53,26 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
         event.credential,
         event.watched,
         lease,
+        user=event.user,
+        origin=event.origin,
+        trust=hello.trust,
+        switches=hello.switches,
+        requisition=hello.requisition,
+        life=None if hello.lifetime is None else (yard.now, yard.now + hello.lifetime),
     )
     if worker := yard.workers.get(kept.id):
         if lease and worker.stored.lease:  # it goes by the old one until the welcome reaches it
             kept.lease = max(lease, worker.stored.lease)
         if (hello.offer, hello.busy_gpus) != (worker.stored.offer, worker.busy_gpus):
             yard.roster_changed()
-        kept.leaving, worker.stored = worker.stored.leaving, kept
+        kept.leaving, kept.life, worker.stored = worker.stored.leaving, worker.stored.life, kept
     else:
         worker = enrol(yard, kept)
         yard.store(MachineSeen(kept.id, hello.machine))
     worker.connected, worker.heard, worker.granted, worker.busy_gpus = True, yard.now, lease, hello.busy_gpus
-    worker.host.offer, worker.host.absence = hello.offer, ""
+    worker.host.offer, worker.host.absence, worker.host.user = hello.offer, "", event.user
+    requisitions.on_worker_came(yard, worker)
+    fairness.count_worker(yard, worker)
     eligibility.relist(yard, worker)
     yard.store(kept)
     if hello.kind != "courier":
@@ -70,7 +81,7 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
     _reconcile(yard, worker, hello)
     yard.send(worker, Welcome(lease))
     if hello.leaving:
-        _evacuate(yard, worker)
+        evacuate(yard, worker)
     yard.touched_workers[worker] = None
     watch_leases(yard, lease)
 
@@ -82,6 +93,10 @@ def enrol(yard: Yard, kept: stored.Worker) -> Worker:
     if kept.kind != "courier":
         worker.host = yard.hosts.setdefault(kept.host, worker.host)
         yard.workers_on.setdefault(kept.host, {})[worker] = None
+    else:
+        yard.couriers.setdefault((kept.user, kept.origin), {})[worker] = None
+    worker.idle_since, worker.sole_step = yard.now, requisitions.sole_step(yard, kept)
+    fairness.count_worker(yard, worker)
     if kept.kind != "joined":
         yard.own_workers[worker] = None
     if kept.leaving:
@@ -92,8 +107,12 @@ def enrol(yard: Yard, kept: stored.Worker) -> Worker:
 def _refuse_impostor(yard: Yard, event: Arrived) -> None:
     hello, known = event.hello, yard.workers.get(event.hello.worker)
     namesakes = [] if hello.kind == "courier" else yard.workers_on.get(hello.host, {})
-    rivals = [other for other in namesakes if other is not known and other.id not in hello.swept]
-    if known and known.stored.credential != event.credential:
+    host = None if hello.kind == "courier" else yard.hosts.get(hello.host)
+    if host and host.user != event.user and (event.user != OWNER or namesakes):
+        raise Refused(f"The name {hello.host} is that of somebody else's host.", "Give this worker another --name.")
+    others = (other for other in namesakes if other is not known and other.id not in hello.swept)
+    rivals = [other for other in others if not (hello.requisition or other.stored.requisition)]  # these share nodes
+    if known and (known.stored.credential, known.stored.user) != (event.credential, event.user):
         rivals.append(known)
     for rival in rivals:
         if rival.connected or rival.stored.watched or rival is known:
@@ -109,7 +128,7 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
     holdings = {holding.allocation.id: holding for holding in hello.holdings}
     for id, slot in sorted(worker.slots.items()):
         if id not in holdings:
-            yard.send(worker, placement.order_for(slot))
+            yard.send(worker, slots.order_for(slot))
         for batch in sorted(slot.batches.values(), key=lambda batch: batch.id):
             if id not in holdings or batch.id not in holdings[id].batches:
                 yard.send(worker, batches.order_for(batch))
@@ -127,6 +146,7 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
             yard.send(worker, Recall(id, batch_id, everything() - ours if ours else everything(), "lost"))
         if id in worker.slots:
             worker.slots[id].progress = holding.progress
+            reports.note_endpoint(yard, worker.slots[id], holding.endpoint)
             yard.touched_slots[worker.slots[id]] = None
             if given_up:
                 _keep_to_max_running(yard, worker.slots[id])
@@ -137,14 +157,14 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
 def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
     """Lost tasks that have not been given to anyone else go on where they are, or are settled by their records."""
     allocation, step = holding.allocation, yard.steps.get(holding.allocation.step)
-    if step is None or allocation.worker != worker.id:
+    if step is None or allocation.worker != worker.id or worker.stored.user not in (OWNER, step.party.user):
         return
     for standing, tasks in list(step.piles.items()):
         lost = standing.history
         if lost.lost_batch != batch_id or standing.state == "running":
             continue
         if allocation.id not in worker.slots:
-            placement.open_slot(yard, worker, allocation)
+            slots.enter(yard, worker, allocation)
             yard.store(allocation)
         history = replace(lost, attempts=lost.attempts - 1, losses=max(lost.losses - 1, 0), lost_batch=0)
         history = replace(history, note="", halted=False)
@@ -160,7 +180,7 @@ def _keep_to_max_running(yard: Yard, adopted: Slot) -> None:
     """If others have taken its place, nothing more starts there, and a paused task must not wake."""
     policy = adopted.step.policy
     if policy.max_running and adopted.step.share > policy.max_running:
-        steering.evict(yard, adopted, Intent("waiting", stop=None if policy.no_rerun else "lost"))
+        evict(yard, adopted, Intent("waiting", stop=None if policy.no_rerun else "lost"))
 
 
 def on_heard(yard: Yard, event: Heard) -> None:
@@ -183,7 +203,7 @@ def on_heard(yard: Yard, event: Heard) -> None:
             yard.touched_workers[worker] = None
             yard.roster_changed()
         case Leaving():
-            _evacuate(yard, worker)
+            evacuate(yard, worker)
 
 
 def on_disconnected(yard: Yard, event: Disconnected) -> None:
@@ -197,44 +217,62 @@ def on_died(yard: Yard, event: Died) -> None:
         _remove(yard, worker, "its worker died")
 
 
-def dismiss(yard: Yard, worker: Worker) -> None:
-    """It gets no more work, and is told to leave once it has none."""
-    worker.stored.leaving = True
-    yard.leavers[worker] = None
-    yard.store(worker.stored)
-    yard.roster_changed()
+def on_salvaged(yard: Yard, event: Salvaged) -> None:
+    for report in event.reports:
+        if worker := yard.workers.get(event.worker):
+            reports.on_report(yard, worker, report)
+        elif report.records or report.chunks:
+            yard.store(AccountedLate(event.host, report))
 
 
-def evict_all(yard: Yard, slots: list[Slot], note: str) -> None:
-    for slot in slots:
-        steering.evict(yard, slot, Intent("waiting", stop="preempted", note=note))
+def evict_all(yard: Yard, taken: list[Slot], note: str) -> None:
+    for slot in taken:
+        evict(yard, slot, Intent("waiting", stop="preempted", note=note))
 
 
-def _evacuate(yard: Yard, worker: Worker) -> None:
-    dismiss(yard, worker)
+def evacuate(yard: Yard, worker: Worker) -> None:
+    yard.dismiss(worker)
     evict_all(yard, list(worker.slots.values()), "its worker was told to end")
 
 
-def see_off(yard: Yard) -> None:
-    for worker in [worker for worker in yard.leavers if worker.connected and not worker.slots]:
+def see_off(yard: Yard) -> bool:
+    """True if any has left."""
+    done = [worker for worker in yard.leavers if worker.connected and not worker.slots]
+    for worker in done:
         yard.send(worker, Leave())
         _remove(yard, worker, "its worker left")
-        if worker.stored.kind == "local" and not yard.closing and not yard.workers_on.get(worker.host.name):
-            del yard.hosts[worker.host.name]  # it was turned off, so it will not be back
-            yard.store(HostRemoved(worker.host.name))
+        if worker.stored.kind == "local" and not yard.closing:
+            _forget_host(yard, worker.host)  # it was turned off, so it will not be back
+    return bool(done)
+
+
+def _forget_host(yard: Yard, host: stored.Host) -> None:
+    if not yard.workers_on.get(host.name):
+        del yard.hosts[host.name]
+        yard.workers_on.pop(host.name, None)
+        yard.store(HostRemoved(host.name))
 
 
 def _remove(yard: Yard, worker: Worker, reason: str) -> None:
     worker.connected = False
     del yard.workers[worker.id]
     eligibility.relist(yard, worker)
-    for roll in (yard.workers_on.get(worker.host.name, {}), yard.own_workers, yard.leavers):
+    fairness.count_worker(yard, worker)
+    couriers = yard.couriers.get((worker.stored.user, worker.stored.origin), {})
+    for roll in (yard.workers_on.get(worker.host.name, {}), couriers, yard.own_workers, yard.leavers):
         roll.pop(worker, None)
-    for batch in [batch for slot in worker.slots.values() for batch in slot.batches.values()]:
+    yard.touched_slots.update((slot, None) for slot in worker.slots.values())
+    for batch in [batch for slot in worker.slots.values() for batch in reversed(slot.batches.values())]:
         reports.lose(yard, batch, reason)
     if worker.stored.kind != "courier":
         worker.host.absence = reason
         yard.store(worker.host)
+    if worker.stored.requisition:
+        requisitions.on_worker_gone(yard, worker)
+        if not (
+            worker.host.draining or worker.host.quarantines or worker.host.blamings or worker.host.name in yard.bookings
+        ):
+            _forget_host(yard, worker.host)  # a cluster has more nodes than are worth listing
     yard.store(WorkerRemoved(worker.id))
     yard.outcome.effects.append(Drop(worker.id))
     yard.touched_workers[worker] = None

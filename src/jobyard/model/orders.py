@@ -26,6 +26,7 @@ class Allocation(Struct, frozen=True):
     resources: Resources
     gpu_ids: tuple[str, ...] = ()
     reservation: int = 0  # out of which they come
+    endpoints: tuple[tuple[str, str], ...] = ()  # of the services that its tasks need, by name
 
 
 class Limits(Struct, frozen=True, omit_defaults=True):

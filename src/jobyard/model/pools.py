@@ -68,12 +68,16 @@ class Mishap(Struct, frozen=True):
 
 
 class Place(Struct, omit_defaults=True):
-    """How a pool has fared at one of its named hosts or, under the empty name, with its engine."""
+    """How a pool has fared at one of its named hosts or, under the empty name, with its engine.
+
+    Under `per_task`, failures are counted for each step, under the name `step ID`.
+    """
 
     host: str = ""  # where its largest worker ran, and what that offered
     offer: Offer | None = None
     failures: int = 0  # in a row
     not_before: float = 0
+    reason: str = ""  # for the last of them
     paused: bool = False  # it is asked only now and then
 
 

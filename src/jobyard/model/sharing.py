@@ -9,6 +9,11 @@ from jobyard.model.resources import Resources
 OWNER = ""  # in place of a user's name
 
 
+def service_variable(name: str) -> str:
+    """In which dependants find its address."""
+    return f"JOBYARD_SERVICE_{name.upper().replace('-', '_')}"
+
+
 class Queue(Struct, frozen=True, omit_defaults=True):
     name: str
     priority: int = 0  # a higher one is served wholly before a lower

@@ -69,6 +69,7 @@ class Step(Struct, omit_defaults=True):
     cache: bool = False
     publishes: bool = False
     replicas: int = 1
+    external: bool = False  # it checks an external service, in the courier
     resident: bool = False
     open: bool = False
     failed_starts: int = 0  # of its resident processes, in a row

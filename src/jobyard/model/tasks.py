@@ -42,6 +42,7 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     idle_checkpoints: int = 0
     mem: float = 0  # limits that doubling has reached
     time: float = 0
+    outlasted: float = 0  # the seconds that it had run when its host's time ran out
     not_before: float = 0
     blocked: bool = False  # it waits for other tasks
     dormant: int = 0  # the number of its hollow hit, while it is to run only if a consumer of its temps must
@@ -71,6 +72,7 @@ class Intent(Struct, frozen=True, omit_defaults=True):
     stop: Cause | None = None  # set if one that has started is to be stopped
     note: str = ""
     by_user: bool = False  # so even a `--no-rerun` task may run again
+    outlasted: float = 0  # see `History`
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):

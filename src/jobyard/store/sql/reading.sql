@@ -4,7 +4,8 @@ SELECT id, counters FROM yard;
 -- name: unfinished_jobs
 -- A replica that has lost may still hold an allocation.
 SELECT DISTINCT job_id FROM specs WHERE step_id IN (
-    SELECT step_id FROM spans INDEXED BY unfinished_spans WHERE unfinished UNION SELECT step_id FROM allocations);
+    SELECT step_id FROM spans INDEXED BY unfinished_spans WHERE unfinished UNION SELECT step_id FROM allocations)
+UNION SELECT id FROM jobs WHERE ended_at IS NULL;
 
 -- name: unfinished_spans
 SELECT first, stop, standing FROM spans INDEXED BY unfinished_spans WHERE step_id = ? AND unfinished ORDER BY first;

@@ -1,0 +1,38 @@
+"""Processes that initialise once and then take task after task: how many a step gets, and when it gives up on them."""
+
+from jobyard.core.state import Slot, Step
+from jobyard.model.records import Record
+
+MOST_FAILED_STARTS = 3  # in a row
+LEAST_LINGER = 60  # seconds
+LINGER_PER_INIT = 10
+
+
+def worth_another(step: Step) -> bool:
+    """One until that is ready, then twice as many as are; and none that would be ready only when the work is done."""
+    slots = step.slots.values()
+    if not slots:
+        return True
+    if (
+        step.stored.failed_starts >= MOST_FAILED_STARTS
+        or step.idle_slots
+        or len(slots) >= 2 * sum(slot.ready for slot in slots)
+    ):
+        return False
+    seconds = step.task_seconds.get(False)
+    if seconds is None or any(slot.stalled for slot in slots):
+        return True
+    return (step.stored.counts.get("waiting", 0) + 1) * seconds / len(slots) > step.init_seconds
+
+
+def never_got_ready(record: Record) -> bool:
+    return record.trouble == "start" and any(phase.name == "init" for phase in record.phases)
+
+
+def is_hopeless(step: Step) -> bool:
+    """While one process works, the step can do without more."""
+    return step.stored.failed_starts >= MOST_FAILED_STARTS and not any(slot.ready for slot in step.slots.values())
+
+
+def lingers_until(slot: Slot) -> float:
+    return slot.idle_since + max(LEAST_LINGER, LINGER_PER_INIT * slot.step.init_seconds)
