@@ -267,6 +267,7 @@ def test_a_host_that_serves_one_queue_is_quarantined_for_the_other_alone(yard, r
     finish(yard, 1)
     if restarts:
         yard.restart_server()
+    yard.add_queue("night")
     night = yard.submit(1, queue="night", ends="host")
     yard.advance(1)
     day = yard.submit(1, seconds=0.1)

@@ -27,12 +27,15 @@ def test_room_gathers_for_a_large_task_of_higher_priority(yard):
     assert large.state == "succeeded"
 
 
-def test_small_tasks_pass_a_large_one_of_equal_priority(yard):
+def test_only_tasks_that_end_in_time_pass_a_large_one(yard):
     yard.add_worker("c1", cpus=2)
-    yard.submit_task(seconds=100)
-    large, small = yard.submit_task(cpus=2000), yard.submit_task()
+    yard.submit_task(seconds=100, time=Ladder(120, 120))
+    large = yard.submit_task(cpus=2000)
+    endless, long, short = [yard.submit_task(time=limit) for limit in (None, Ladder(200, 200), Ladder(60, 60))]
     yard.advance(2)
-    assert (large.state, small.state) == ("waiting", "succeeded")
+    assert [each.state for each in (large, endless, long, short)] == ["waiting", "waiting", "waiting", "succeeded"]
+    yard.run_until_idle()
+    assert large.executions[0].started < min(endless.executions[0].started, long.executions[0].started)
 
 
 @pytest.mark.parametrize("cpus", [2, 4])

@@ -3,10 +3,10 @@
 from collections import Counter
 from itertools import chain
 
+from jobyard.core.calendar import room_on
 from jobyard.core.claims import due_time, needs_of, pending_notice, running_twin
 from jobyard.core.door import Core
 from jobyard.core.eligibility import could_ever, probations
-from jobyard.core.placement import room_on
 from jobyard.model.ranges import Ranges
 from jobyard.model.tasks import UNFINISHED
 from tests.simulator.promises import require
@@ -70,7 +70,7 @@ def _check_no_room_is_wasted(yard):
     ]
     for worker in yard.workers.values() if ready else ():
         room = room_on(worker)
-        if room.cpus <= 0 or not worker.connected or worker.stored.leaving or worker.host.draining:
+        if room.cpus <= 0 or not worker.connected or worker.stored.leaving or worker.host.draining or worker.hold:
             continue
         suited = [(step, history) for step, history in ready if _suits(worker, needs_of(step, history))]
         highest = max((step.policy.priority for step, _ in suited), default=0)  # room may be kept for those
@@ -99,13 +99,13 @@ def _line(yard, needs):
         (claim.step.id, {standing for standing in claim.piles if not running_twin(yard, standing.history)})
         for claim in yard.contenders[needs]
     ]
-    return [(step, piles) for step, piles in claims if piles]
+    return {step: piles for step, piles in claims if piles}
 
 
 def _essence(yard):
     return {
         "counters": yard.counters,
-        "jobs": {id: (job.stored, job.unfinished, job.slots, job.share) for id, job in yard.jobs.items()},
+        "jobs": {id: (job.stored, job.unfinished, job.slots, job.held.cpus) for id, job in yard.jobs.items()},
         "steps": {id: step.stored for id, step in yard.steps.items()},
         "piles": {id: (step.piles, step.pending, step.dormant) for id, step in yard.steps.items()},
         "edges": {id: [(edge.link, edge in step.gates) for edge in step.edges] for id, step in yard.steps.items()},

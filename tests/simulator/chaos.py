@@ -27,6 +27,7 @@ class Chaos:
         world = self.world = World(seed, LEASE)
         random = self.random = world.random
         self.jobs = []
+        world.add_queue("night")
         lab = {"gpu_ids": ("0", "1"), "named": (("licence", 1),), "labels": (("site", "lab"),)}
         for number in range(random.randint(1, 4)):
             offer = lab if number == 0 or random.random() < 0.3 else {}

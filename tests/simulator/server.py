@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from msgspec import Raw
 
-from jobyard.core.claims import COURIER_NEEDS
 from jobyard.core.door import Core
 from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard, Send, Tick
+from jobyard.core.placement import courier_wanted
 from jobyard.model.codec import decode_any, encode
 from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
@@ -105,7 +105,7 @@ class Server:
             if known.stored.watched and not (known.connected or self._world.workers[id].alive or id in self._burying):
                 self._burying.add(id)
                 self._post(Died(id))
-        if COURIER_NEEDS in self.core.yard.contenders:
+        if courier_wanted(self.core.yard, ""):
             self._world.summon_courier()
 
     def _post(self, event, connection=None):

@@ -3,10 +3,11 @@
 from itertools import count
 from random import Random
 
-from jobyard.core import explain
-from jobyard.core.events import HostSteered
+from jobyard.core import standings
+from jobyard.core.events import HostSteered, QueueSet
 from jobyard.model.errors import Refused
 from jobyard.model.resources import Offer
+from jobyard.model.sharing import Queue
 from jobyard.model.units import MILLI
 from tests.simulator.clock import Clock
 from tests.simulator.files import Files
@@ -71,6 +72,9 @@ class World:
     def submit_steps(self, *steps):
         return self.send(Job(self, steps))
 
+    def add_queue(self, name, **terms):
+        self.tell(QueueSet(Queue(name, **terms)))
+
     def steer_host(self, action, name):
         self.tell(HostSteered(action, name))
 
@@ -85,7 +89,7 @@ class World:
         return request.answer
 
     def host_info(self, name):
-        return explain.host_info(self.server.core.yard, self.server.core.yard.hosts[name])
+        return standings.host(self.server.core.yard, self.server.core.yard.hosts[name])
 
     def restart_server(self):
         self.server.crash()

@@ -93,7 +93,8 @@ def appetite(yard: Yard, kind: Kind) -> int:
     line = yard.contenders.get(kind[0])
     if not line or line[0].priority != kind[1]:
         return 0
-    return bisect_left(line, (1 - kind[1],), key=place_in_line) - 1 + line[0].step.stored.counts["waiting"]
+    lower: Rank = (1 - kind[1],)
+    return bisect_left(line, lower, key=place_in_line) - 1 + line[0].step.stored.counts["waiting"]
 
 
 def trim_holds(yard: Yard, kind: Kind) -> None:
@@ -157,7 +158,8 @@ def reposition(yard: Yard, job: Job, share: int, turn: int) -> None:
     """A job's claims stand together, and move as one."""
 
     def find(needs: Needs, priority: int) -> int:
-        return bisect_left(yard.contenders[needs], (-priority, job.held.share, job.turn), key=place_in_line)
+        first: Rank = (-priority, job.held.share, job.turn)
+        return bisect_left(yard.contenders[needs], first, key=place_in_line)
 
     lifted = {}
     for (needs, priority), count in job.lines.items():

@@ -38,7 +38,8 @@ def count_worker(yard: Yard, worker: Worker) -> None:
     units = (scale.cpus, scale.mem, scale.gpus)
     if all(abs(total * unit / WHOLE - 1) < DRIFT for total, unit in zip(totals, units, strict=True)):
         return
-    yard.scale, yard.typical_share = Resources(*(WHOLE // total for total in totals[:2]), gpus=WHOLE // totals[2]), 0
+    cpus, mem, gpus = (WHOLE // total for total in totals)
+    yard.scale, yard.typical_share = Resources(cpus, mem, gpus), 0
     for job in yard.holders:
         claims.reposition(yard, job, share_of(yard, job.held), job.turn)
     for queue in yard.queues.values():

@@ -1,4 +1,4 @@
-"""What the owner does to pools, and what their engines say. An engine may be wrong or late, but is never asked twice."""
+"""What the owner does to pools, and what their engines say. An engine may be wrong, or late."""
 
 from jobyard.core import prospects, requisitions, workers
 from jobyard.core.events import Died, EngineAnswered, EnginePolled, PoolAdded, PoolSteered
@@ -78,7 +78,8 @@ def on_answered(yard: Yard, event: EngineAnswered) -> None:
     elif event.doubtful:
         requisition.reason = event.complaint
     else:
-        requisitions.note_mishap(yard, pool, requisition, event.complaint or "the engine refused it")
+        if requisition.state != "unwanted":
+            requisitions.note_mishap(yard, pool, requisition, event.complaint or "the engine refused it")
         requisitions.close(yard, pool, requisition)
 
 

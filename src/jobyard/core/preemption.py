@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 
 from msgspec import Struct
 
@@ -151,10 +152,12 @@ class _Review:
             fairness.holdings(claim.step, victim),
             fairness.holdings(victim, claim.step),
         )
-        lost = [slot.allocation.resources for slot in losses if fairness.holdings(slot.step, claim.step)[0] is other]
-        total = Resources(*map(sum, zip(*((each.cpus, each.mem, each.gpus) for each in lost), strict=True)))
+        left = copy(self._will_hold(other))
+        for slot in losses:
+            if fairness.holdings(slot.step, claim.step)[0] is other:
+                fairness.add(left, slot.allocation.resources, -1)
         gained = fairness.share_of(self._yard, self._will_hold(own), claim.needs.resources, 1)
-        return gained / weight <= fairness.share_of(self._yard, self._will_hold(other), total, -1) / other_weight
+        return gained / weight <= fairness.share_of(self._yard, left) / other_weight
 
     def _loss(self, slot: Slot) -> float:
         """In CPU seconds. A task that checkpoints saves its work as it stops."""
@@ -172,4 +175,4 @@ class _Review:
             fairness.add(self._will_hold(held), resources, times)
 
     def _will_hold(self, held: Held) -> Held:
-        return self._expected.setdefault(held, Held(held.cpus, held.mem, held.gpus))
+        return self._expected.setdefault(held, copy(held))

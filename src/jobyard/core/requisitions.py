@@ -117,7 +117,7 @@ def on_worker_came(yard: Yard, worker: Worker) -> None:
 def on_worker_gone(yard: Yard, worker: Worker) -> None:
     """One that was told to leave ends its job by itself."""
     if found := find(yard, worker.stored.requisition):
-        if worker.stored.leaving:
+        if worker.stored.leaving and not (yard.closing or found[0].stored.removed):
             found[1].state = "unwanted"
             yard.store(found[1])
         else:

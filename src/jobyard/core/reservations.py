@@ -206,7 +206,8 @@ def _refusal(yard: Yard, terms: ReservationTerms, rooms: dict[Worker, Room], sta
         obstacles += (
             [] if slot.allocation.reservation else [f"job {slot.allocation.job}" + " (which has no --time)" * endless]
         )
+    named = ", ".join(list(dict.fromkeys(obstacles))[:5])
     return Refused(
-        f"That much is not free for all of that time, so nothing was reserved. In the way: {', '.join(list(dict.fromkeys(obstacles))[:5])}.",
+        f"That much is not free for all of that time, so nothing was reserved. In the way: {named}.",
         "Ask for less, or give a later --start.",
     )

@@ -31,6 +31,7 @@ class Reason(Struct, frozen=True):
     summary: str
     details: tuple[str, ...] = ()
     next: tuple[str, ...] = ()  # commands, in which {} stands for the address asked about
+    requisition: str = ""  # whose log may say more
 
 
 def reason(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
@@ -103,13 +104,15 @@ def _unplaced(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
 
 
 def _waiting_for_pools(yard: Yard, pools: list[PoolState], step: Step, news: tuple[str, ...]) -> Reason:
-    name = pools[0].stored.name
+    name, kept = pools[0].stored.name, pools[0].stored
+    failing = kept.mishaps[-1].requisition if kept.mishaps and any(each.failures for each in kept.places.values()) else ""
+    about = failing or next((each.name for each in pools[0].requisitions.values() if requisitions.is_awaited(each)), "")
     if all(_is_paused(pool, step) for pool in pools):
         cures = (f"jobyard pool test {name}", f"jobyard pool resume {name}")
         return Reason(
-            "waiting", "pool", f"the pool {name} is paused, as its workers keep failing to start", news, cures
+            "waiting", "pool", f"the pool {name} is paused, as its workers keep failing to start", news, cures, about
         )
-    return Reason("waiting", "pool", f"waiting for a worker from the pool {name}", news, ("jobyard pool list",))
+    return Reason("waiting", "pool", f"waiting for a worker from the pool {name}", news, ("jobyard pool list",), about)
 
 
 def _is_paused(pool: PoolState, step: Step) -> bool:

@@ -92,6 +92,8 @@ class AttemptInfo(Struct):
     outputs: list[FileInfo] = []
     cache_miss: str = ""  # why the cache did not do
     argv: list[Text] = []
+    engine_job: str | None = None  # of a pool's worker
+    engine_log: Text | None = None
 
 
 class Piece(Struct, array_like=True, gc=False):
