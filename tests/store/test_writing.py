@@ -81,7 +81,7 @@ def test_a_follower_gets_the_output_of_an_attempt_that_was_lost_and_then_found(s
 
 def test_a_restart_loads_unfinished_work_alone(store):
     done, waiting = Standing("succeeded"), Span(2, Ranges.between(5, 9), Standing("waiting"))
-    store.writer.commit([*submitted(1), Span(1, Ranges.between(0, 9), done)])
+    store.writer.commit([*submitted(1), Span(1, Ranges.between(0, 9), done), Job(1, 1, 1, 0, ended_at=1)])
     store.writer.commit([*submitted(2), Span(2, Ranges.between(0, 5), done), waiting])
     assert [(state.job.id, state.spans) for state in store.reader.snapshot().jobs] == [(2, [waiting])]
 

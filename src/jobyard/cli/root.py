@@ -15,9 +15,10 @@ _SECTIONS = {
     "Looking": {name: name for name in ("status", "tasks", "attempts", "logs", "why", "replay", "export")},
     "Watching": {name: name for name in ("dashboard", "report", "events", "usage")},
     "Steering": dict.fromkeys(("retry", "cancel", "hold", "release", "requeue", "alter", "forget"), "steer"),
-    "Hosts": {"server": "server", "worker": "worker", "host": "hosts", "invite": "hosts", "revoke": "hosts"},
+    "Hosts": {"server": "server", "worker": "worker", "host": "hosts", "courier": "hosts"},
     "Clusters": {name: name for name in ("pool", "shims")},
-    "Sharing": {name: name for name in ("join", "queue", "reservation", "service")},
+    "Sharing": dict.fromkeys(("invite", "revoke", "join", "leave"), "join")
+    | {name: name for name in ("queue", "reservation", "service")},
 }
 _SECTIONS = {
     heading: {

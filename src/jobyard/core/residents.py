@@ -26,7 +26,7 @@ def worth_another(step: Step) -> bool:
 
 
 def never_got_ready(record: Record) -> bool:
-    return record.trouble == "start" and any(phase.name == "init" for phase in record.phases)
+    return record.trouble == "start" and any(phase.name == "init" for phase in record.phases[-1:])
 
 
 def is_hopeless(step: Step) -> bool:

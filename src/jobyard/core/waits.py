@@ -105,7 +105,9 @@ def _unplaced(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
 
 def _waiting_for_pools(yard: Yard, pools: list[PoolState], step: Step, news: tuple[str, ...]) -> Reason:
     name, kept = pools[0].stored.name, pools[0].stored
-    failing = kept.mishaps[-1].requisition if kept.mishaps and any(each.failures for each in kept.places.values()) else ""
+    failing = (
+        kept.mishaps[-1].requisition if kept.mishaps and any(each.failures for each in kept.places.values()) else ""
+    )
     about = failing or next((each.name for each in pools[0].requisitions.values() if requisitions.is_awaited(each)), "")
     if all(_is_paused(pool, step) for pool in pools):
         cures = (f"jobyard pool test {name}", f"jobyard pool resume {name}")

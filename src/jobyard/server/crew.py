@@ -8,8 +8,8 @@ import sys
 
 import msgspec
 
-from jobyard.core.claims import COURIER_NEEDS
 from jobyard.core.events import Died, Dismissed
+from jobyard.core.placement import courier_wanted
 from jobyard.home.paths import Home
 from jobyard.model import stored
 from jobyard.model.orders import WorkerKind
@@ -84,7 +84,7 @@ class Crew:
         if kind == "local":
             return self.settings.server.local_worker and not self.local_host_served
         return (
-            self._relay.awaits(BESIDE_THE_SERVER) or COURIER_NEEDS in self._pump.core.yard.contenders
+            self._relay.awaits(BESIDE_THE_SERVER) or courier_wanted(self._pump.core.yard, OWNER)
         ) and not self.present(kind)
 
     async def _start(self, kind: WorkerKind) -> None:

@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from jobyard.core import events, explain
+from jobyard.core import events, standings
 from jobyard.model.sharing import OWNER
 from jobyard.model.views import HostInfo, ServerInfo
 from jobyard.server.desk import Visit, answers
@@ -14,7 +14,7 @@ from jobyard.wire import requests
 @answers(requests.Hosts, for_users=True)
 async def hosts(visit: Visit, _: requests.Hosts) -> list[HostInfo]:
     shown = (host for _, host in sorted(visit.yard.hosts.items()) if host.user == OWNER or visit.may_see(host.user))
-    return [explain.host_info(visit.yard, host) for host in shown]
+    return [standings.host(visit.yard, host) for host in shown]
 
 
 @answers(requests.SteerHost, for_users=True)

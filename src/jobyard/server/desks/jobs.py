@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from jobyard.core import events, explain, jobs
+from jobyard.core import admission, events, explain
 from jobyard.core.events import Outcome
 from jobyard.model.changes import JobForgotten, PageUploaded
 from jobyard.model.errors import Refused
@@ -45,7 +45,7 @@ async def precedents(visit: Visit, request: requests.Precedents) -> object:
 @answers(requests.Check, for_users=True)
 async def check(visit: Visit, request: requests.Check) -> list[str]:
     vetting.vet_policy(request.policy)
-    return list(filter(None, [jobs.unmet_by_policy(visit.yard, request.policy)]))
+    return list(filter(None, [admission.unmet_by_policy(visit.yard, request.policy)]))
 
 
 @answers(requests.Steer, for_users=True)
