@@ -37,8 +37,7 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
     if report.endpoint is not None:
         note_endpoint(yard, slot, report.endpoint)
     if report.ready is not None:
-        slot.ready, slot.step.init_seconds, slot.step.stored.failed_starts = True, report.ready, 0
-        yard.touched_steps[slot.step] = None
+        slot.ready, slot.step.init_seconds = True, report.ready
     if records:
         note_endpoint(yard, slot, "")
         records[0].started = records[0].started or batch.started  # an agent that answers for a launcher has no clock

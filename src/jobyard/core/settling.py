@@ -42,6 +42,8 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
     unready = step.stored.resident and any(map(residents.never_got_ready, records))
     if unready:
         slot.ready, step.stored.failed_starts = False, step.stored.failed_starts + 1
+    elif step.stored.resident and records[0].trouble != "lost":
+        step.stored.failed_starts = 0
     endings = _by_ending(records)
     replicas.before_ending(yard, batch, won=next(iter(endings)).cause in ("ok", "cached"))
     verdicts: dict[int, Verdict] = {}
