@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from jobyard.core import events
+from jobyard.core import events, standings
 from jobyard.model.codec import encode
 from jobyard.model.credentials import OWNER_NAME
 from jobyard.model.services import MOST_INSTANCES, SERVICE_NAME
@@ -13,17 +13,20 @@ from jobyard.model.spec import JobSpec, Policy
 from jobyard.model.standings import QueueInfo, ReservationInfo, ServiceInfo
 from jobyard.server.admission import admit
 from jobyard.server.desk import Visit, answers
+from jobyard.server.quotas import Quota
 from jobyard.server.vetting import DESCRIPTION_BYTES, LARGEST_NUMBER, require, vet_policy
 from jobyard.store.store import Store
 from jobyard.wire import sharing as requests
 
+SERVICES = Quota(100, "services", "Remove one: jobyard service remove NAME")
+
 
 @answers(requests.SetQueue)
 async def set_queue(visit: Visit, request: requests.SetQueue) -> int:
-    def event(store: Store) -> events.QueueSet:
-        given = request.queue
-        known = next((each for each in store.reader.snapshot().queues if each.name == given.name), given)
-        return events.QueueSet(replace(known, **{field: getattr(given, field) for field in request.fields}))
+    def event(_: Store) -> events.QueueSet:  # made between commits, so that two changes at once both hold
+        given, known = request.queue, visit.yard.queues.get(request.queue.name)
+        terms = known.stored if known and known.defined else given
+        return events.QueueSet(replace(terms, **{field: getattr(given, field) for field in request.fields}))
 
     return await visit.server.pump.request(event, request.id)
 
@@ -35,13 +38,18 @@ async def remove_queue(visit: Visit, request: requests.RemoveQueue) -> int:
 
 @answers(requests.ListQueues, for_users=True)
 async def list_queues(visit: Visit, _: requests.ListQueues) -> list[QueueInfo]:
-    return []
+    queues = standings.queues(visit.yard)
+    for share in (share for queue in queues for share in queue.shares):
+        share.user = share.user or OWNER_NAME
+    return queues
 
 
 @answers(requests.Reserve, for_users=True)
 async def reserve(visit: Visit, request: requests.Reserve) -> int:
     _vet_reservation(request.terms)
-    return await visit.server.pump.request(events.Reserved(replace(request.terms, user=visit.user)), request.id)
+    users = frozenset(OWNER if user == OWNER_NAME else user for user in request.terms.users)
+    terms = replace(request.terms, user=visit.user, users=users)
+    return await visit.server.pump.request(events.Reserved(terms, has_account=bool(visit.account)), request.id)
 
 
 @answers(requests.RemoveReservation, for_users=True)
@@ -51,12 +59,19 @@ async def remove_reservation(visit: Visit, request: requests.RemoveReservation) 
 
 @answers(requests.ListReservations, for_users=True)
 async def list_reservations(visit: Visit, _: requests.ListReservations) -> list[ReservationInfo]:
-    return []
+    reservations = standings.reservations(visit.yard)
+    for each in reservations:
+        if not (visit.may_see(each.user) or visit.user in each.users):
+            each.name = each.project = ""
+        each.user, *each.users = (user or OWNER_NAME for user in (each.user, *each.users))
+    return reservations
 
 
 @answers(requests.AddService, for_users=True)
 async def add_service(visit: Visit, request: requests.AddService) -> int:
     _vet_service(request.terms, request.spec)
+    if visit.user != OWNER:
+        SERVICES.check(1 + sum(each.stored.user == visit.user for each in visit.yard.services.values()))
     return await admit(visit, request.spec, request.id, request.terms)
 
 
@@ -67,7 +82,12 @@ async def steer_service(visit: Visit, request: requests.SteerService) -> int:
 
 @answers(requests.ListServices, for_users=True)
 async def list_services(visit: Visit, _: requests.ListServices) -> list[ServiceInfo]:
-    return []
+    services = standings.services(visit.yard)
+    for each in services:
+        if each.state == "disabled" and not visit.may_see(each.user):
+            each.reason = "its instances kept failing"  # the whole reason quotes their output
+        each.user = each.user or OWNER_NAME
+    return services
 
 
 @answers(requests.ReadUsage, for_users=True)
