@@ -1,6 +1,6 @@
 """Every benchmark, by the name that `ONLY=` takes. Each is given the plan, and yields figures."""
 
-from bench.suite import core, faults, history, idle, pipelines, sandboxes, scheduling, submitting, throughput
+from bench.suite import core, faults, history, idle, pipelines, sandboxes, scheduling, sharing, submitting, throughput
 
 BENCHMARKS = {
     "spawn": throughput.spawn,
@@ -20,4 +20,7 @@ BENCHMARKS = {
     "large-pipeline": pipelines.large_pipeline,
     "staging": sandboxes.staging,
     "replicas": sandboxes.replicas,
+    "weights": sharing.weights,
+    "workload": sharing.workload_log,
+    "backlog": sharing.backlog,
 }
