@@ -98,7 +98,7 @@ def yard_over_tls(plan: Plan, slots: int = 1) -> Iterator[Yard]:
     """Its one worker has joined by invitation, and has its scratch space on the home's file system."""
     with started_yard(plan, "--no-local-worker", "--listen", "127.0.0.1:0") as yard:
         invitation, scratch = yard.home / "far.invitation", yard.home / "far.scratch"
-        invitation.write_text(yard.client.invite_worker())
+        invitation.write_text(yard.client.invitations.for_workers())
         scratch.mkdir()
         yard.add_workers(["far"], slots, options=("--join", invitation, "--scratch", scratch))
         yield yard

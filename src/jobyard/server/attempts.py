@@ -16,6 +16,7 @@ from jobyard.model.units import MILLI
 from jobyard.model.views import AttemptInfo, FileInfo, PhaseInfo
 from jobyard.server.addresses import Part, Target, task_name
 from jobyard.store.archive import StoredAttempt
+from jobyard.store.dossiers import legible
 from jobyard.store.store import Store
 from jobyard.wire.requests import AttemptPage, Cursor
 
@@ -53,6 +54,7 @@ class _Describer:
         record, context, shared = attempt.record, self._context, self._circumstances(attempt.report)
         program, values = self._store.reader.spec(step).spec.program, self._store.reader.values(step, record.position)
         program = as_recorded(program, self._job, attempt.host)
+        engine_job, engine_log = self._engine_job(shared.allocation.worker)
         return AttemptInfo(
             job=self._job,
             task=task_name(self._store, step, record.position),
@@ -89,6 +91,8 @@ class _Describer:
             inputs=_files(record, "input"),
             outputs=_files(record, "output"),
             cache_miss=record.miss,
+            engine_job=engine_job,
+            engine_log=engine_log,
         )
 
     def _variable_names(self, step: int) -> list[str]:
@@ -109,14 +113,8 @@ def engine_remarks(store: Store, attempt: StoredAttempt) -> list[str]:
     worker = store.archive.circumstances(attempt.report).allocation.worker
     id, log = _engine_job(store, store.archive.machine(worker))
     return (
-        [f"The example ran in the engine's job {id}" + (f", whose log is {_legible(log)}" if log else ".")]
-        if id
-        else []
+        [f"The example ran in the engine's job {id}" + (f", whose log is {legible(log)}" if log else ".")] if id else []
     )
-
-
-def _legible(path: str) -> str:
-    return path.encode(errors="backslashreplace").decode()
 
 
 def _files(record: Record, role: Role) -> list[FileInfo]:

@@ -6,15 +6,18 @@ from collections.abc import Iterable, Iterator
 
 from jobyard.core.explain import Delay
 from jobyard.model.codec import Text
+from jobyard.model.sharing import OWNER
 from jobyard.model.tasks import State
 from jobyard.model.units import counted
 from jobyard.model.views import Explanation, Finding
 from jobyard.server.addresses import Target, task_address, whole_step
 from jobyard.server.inquiry import MOST_PROBLEMS, Inquiry
 from jobyard.server.statuses import status
+from jobyard.store.dossiers import legible
 from jobyard.store.store import Store
 
 SHOWN_STEPS = 3
+LOG_LINES = 4
 _ORDER: tuple[State | None, ...] = ("failed", "cancelled", "skipped", "held", "waiting", "running", None, "succeeded")
 
 
@@ -79,7 +82,16 @@ def _delay(store: Store, target: Target, delay: Delay) -> Finding:
             past[-1].record.last_words,
         )
         finding.details += filter(None, [past[-1].record.error])
+    if reason.requisition and target.job.user == OWNER:
+        finding.details += _from_log(store, reason.requisition, said=" ".join(reason.details))
     return finding
+
+
+def _from_log(store: Store, requisition: str, said: str) -> list[str]:
+    """Of a pool's worker that has not come."""
+    lines = [line for line in store.dossiers.last_words(requisition).splitlines() if line not in said]
+    log = legible(store.dossiers.log(requisition))
+    return [f"Its log, {log}, ends:", *(f"| {line}" for line in lines[-LOG_LINES:])] if lines else []
 
 
 def _failed_chores(store: Store, target: Target) -> Iterator[Finding]:

@@ -10,6 +10,11 @@ TAIL_BYTES = 2000
 TAIL_LINES = 8
 
 
+def legible(path: str) -> str:
+    """For a sentence, which must be UTF-8."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 class Dossiers:
     """Each is named by its requisition, as POOL-NUMBER. Only writing a script may raise."""
 

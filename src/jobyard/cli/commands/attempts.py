@@ -1,6 +1,7 @@
 """`attempts`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from textwrap import fill
 
 import click
@@ -27,10 +28,12 @@ def _peak(attempt: AttemptInfo) -> str:
     return "<" * attempt.peak_memory_is_bound + show_size(size) if size else "-"
 
 
+_ENGINE_JOB: Column[AttemptInfo] = Column("ENGINE JOB", lambda attempt: attempt.engine_job or "")
 _COLUMNS: list[Column[AttemptInfo]] = [
     Column("TASK", lambda attempt: attempt.task),
     Column("TRY", lambda attempt: str(attempt.attempt), numeric=True),
     Column("HOST", lambda attempt: attempt.host, elastic=True),
+    _ENGINE_JOB,
     Column("CAUSE", lambda attempt: attempt.cause, state=_state),
     Column("ENDING", phrases.ending),
     Column("WALL", lambda attempt: show_duration(attempt.wall_seconds), numeric=True),
@@ -55,9 +58,17 @@ def attempts(address: str, as_json: bool) -> None:
     if as_json:
         show_json(job.attempts())
     elif job.task is None or job.status().total > 1:
-        streams.show(table(_COLUMNS, job.attempts()))
+        streams.show(_table(job.attempts()))
     else:
         streams.show(_records(job.attempts()))
+
+
+def _table(entries: Iterable[AttemptInfo]) -> Iterator[str]:
+    """The engine's job has a column if one of the first attempts has any."""
+    batches = streams.batches(entries)
+    first = next(batches, [])
+    columns = [column for column in _COLUMNS if column is not _ENGINE_JOB or any(map(column.cell, first))]
+    return table(columns, chain(first, chain.from_iterable(batches)))
 
 
 def _records(entries: Iterable[AttemptInfo]) -> Iterator[str]:
@@ -91,6 +102,8 @@ def _record(attempt: AttemptInfo) -> dict[str, str]:
         "cache miss": printable(attempt.cache_miss),
         "leftovers": f"{attempt.leftover_processes} had to be ended" if attempt.leftover_processes else "",
         "phases": "\n".join(map(_phase, attempt.phases)),
+        "engine job": attempt.engine_job or "",
+        "engine log": attempt.engine_log or "",
         "machine": _machine(attempt.machine),
         "conditions": _conditions(attempt.conditions) if attempt.conditions else "",
         "umask": f"{attempt.umask:04o}",
