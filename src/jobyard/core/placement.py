@@ -168,12 +168,16 @@ def _fill(yard: Yard, worker: Worker) -> None:
 
 def _choose(yard: Yard, worker: Worker, room: Room) -> Candidate | None:
     """The first in the order of service that can start there now."""
-    if not any(map(room.fits, yard.sizes)):
+    if not (sizes := set(filter(room.fits, yard.sizes))):
         return None
     passed: list[Candidate] = []
     fits, tries = _test_of_time(yard, worker), BACKFILL_DEPTH
-    for claim, standing in _candidates(yard, worker, _parties(yard, worker)):
-        if not room.fits(claim.needs.resources):
+
+    def matters(party: Party) -> bool:
+        return len(passed) < MOST_PASSED or any([needs.resources in sizes for needs in party.lines])
+
+    for claim, standing in _candidates(yard, worker, filter(matters, _parties(yard, worker))):
+        if claim.needs.resources not in sizes:
             passed += [(claim, standing)] * (len(passed) < MOST_PASSED)
             continue
         if passed and not worker.is_courier:
