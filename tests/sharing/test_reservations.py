@@ -43,7 +43,7 @@ def test_a_reservation_is_granted_whole_or_refused_with_the_reason(yard):
     assert f"eservation {id}" in refusal(yard, "reservation", "add", "--start", "90m")
     later = reserve(yard, "--whole-host", "--start", "121m")
     assert {id: each["cpus"] for id, each in reservations(yard).items()} == {id: 1.5, later: 2}
-    assert "2 CPUs" in refusal(yard, "submit", "--reservation", id, "--cpus", 2, "--", "true")
+    assert "1.5 CPUs" in refusal(yard, "submit", "--reservation", id, "--cpus", 2, "--", "true")
     assert "99" in refusal(yard, "submit", "--reservation", 99, "--", "true")
     assert "99" in refusal(yard, "reservation", "remove", 99)
 
