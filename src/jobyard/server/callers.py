@@ -158,6 +158,8 @@ class Caller:
             self._refuse(refusal.cause, refusal.cure)
             return
         await asyncio.sleep(max(0, pump.failed_at + RETRY_SECONDS - pump.now()))  # let others use a failing disk too
+        if hello.swept:
+            await self._server.salvage.collect()
         await self._server.crew.bury_namesakes(hello.host)
         self._worker, self.channel.on_frame = hello.worker, self._on_message
         pump.post(arrival, self.channel)

@@ -59,6 +59,6 @@ class Census:
 
 def _needs_courier(yard: Yard, job: int) -> bool:
     """Now or later, when its client may be gone. Whatever is staged has a chore to clear up after it."""
-    if yard.jobs[job].stored.service:
-        return True
+    if name := yard.jobs[job].stored.service:
+        return name in yard.services and yard.services[name].stored.terms.external
     return any(step.stored.role != "work" for step in yard.steps_of(job))

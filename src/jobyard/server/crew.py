@@ -19,6 +19,7 @@ from jobyard.model.sharing import OWNER
 from jobyard.server.census import BESIDE_THE_SERVER
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
+from jobyard.server.salvage import Salvage
 
 LONGEST_PAUSE = 30
 SWEEP_PAUSE = 5  # after one that failed, as on a host that has run out of processes
@@ -27,10 +28,11 @@ log = logging.getLogger("jobyard.server")
 
 
 class Crew:
-    def __init__(self, home: Home, pump: Pump, relay: Relay, settings: Settings) -> None:
+    def __init__(self, home: Home, pump: Pump, relay: Relay, salvage: Salvage, settings: Settings) -> None:
         self._home = home
         self._pump = pump
         self._relay = relay
+        self._salvage = salvage
         self.settings = settings
         self.closing = False  # the core knows this too, but forgets it when it is reloaded
         self._starting: dict[WorkerKind, asyncio.Task[None]] = {}
@@ -84,9 +86,8 @@ class Crew:
             return False
         if kind == "local":
             return self.settings.server.local_worker and not self.local_host_served
-        return (
-            self._relay.awaits(BESIDE_THE_SERVER) or courier_wanted(self._pump.core.yard, OWNER)
-        ) and not self.present(kind)
+        wanted = self._relay.awaits(BESIDE_THE_SERVER) or courier_wanted(self._pump.core.yard, *BESIDE_THE_SERVER)
+        return wanted and not self.present(kind)
 
     async def _start(self, kind: WorkerKind) -> None:
         pause = 0.1
@@ -120,6 +121,7 @@ class Crew:
         """Its tasks may run again only once they are known to be gone."""
         while not await _sweep(worker):
             await asyncio.sleep(SWEEP_PAUSE)
+        await self._salvage.collect()
         self._pump.post(Died(worker.id))
 
 

@@ -18,7 +18,6 @@ from jobyard.home.settings import read_settings, remember
 from jobyard.model.changes import UploadAbandoned
 from jobyard.model.codec import Text
 from jobyard.model.errors import Refused
-from jobyard.model.pools import Pool
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import ServerSettings, Settings
 from jobyard.model.views import ServerInfo
@@ -31,6 +30,7 @@ from jobyard.server.gate import Gate
 from jobyard.server.gauge import Gauge
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
+from jobyard.server.salvage import Salvage
 from jobyard.server.succession import NO_POOL, Succession, terms_of
 from jobyard.server.summons import Summoner
 from jobyard.server.watchers import Watchers
@@ -55,7 +55,8 @@ class Server:
         self.pump = Pump(self.disk, lease=0)
         self.gate = Gate(home, self.pump, reader.credentials())
         self.relay = Relay(self.pump, self.disk, summon_courier=lambda: self.crew.review())
-        self.crew: Crew = Crew(home, self.pump, self.relay, settings)
+        self.salvage = Salvage(home, self.yard_id, self.pump)
+        self.crew: Crew = Crew(home, self.pump, self.relay, self.salvage, settings)
         self.watchers = Watchers()
         self.gauge = Gauge(self.pump)
         self.census = Census()
@@ -88,13 +89,15 @@ class Server:
             chores = [group.create_task(self.pump.run())]
             await self._apply(changed)
             self.pump.on_commit = self._on_commit
+            await self.salvage.collect()
             await self._listen_locally()
             self._on_reload()
             self.gate.remove_strangers()
             await self._await_local_worker()
             self.ready.set()
             on_ready()
-            chores += map(group.create_task, (self._keep_house(), self._keep_place(), self.summoner.run()))
+            lasting = (self._keep_house(), self._keep_place(), self.summoner.run(), self.salvage.keep_watch())
+            chores += map(group.create_task, lasting)
             await self._ended.wait()
             self.gate.close()
             for chore in chores:
@@ -158,7 +161,7 @@ class Server:
         settings = _amended(present.server, changed)
         lease, address = settings.lease_seconds(), settings.address()
         if "in-pool" in changed:
-            terms_of(settings.in_pool, await self._pools())
+            terms_of(settings.in_pool, self.pump.core.yard)
         await self.pump.request(LeaseSet(lease))
         await self._listen(address, any_port_will_do=bool(self._me.job) and "listen" not in changed)
         if address and self.gate.address and not address[1]:  # invitations name the port, so it must stay
@@ -182,15 +185,12 @@ class Server:
                 raise
             await self._listen((address[0], 0), any_port_will_do=False)
 
-    async def _pools(self) -> list[Pool]:
-        return await self.disk(lambda store: store.reader.pools())
-
     async def _arrange(self, pool: str) -> None:
         try:
             if pool != NO_POOL and not self.may_move:
                 self._preparing_to_move = True
                 await self._put_workers_on_leases()
-            await self.succession.arrange(pool, await self._pools())
+            await self.succession.arrange(pool, self.pump.core.yard)
         finally:
             self._preparing_to_move = False
 

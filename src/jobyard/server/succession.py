@@ -5,9 +5,10 @@ import logging
 import os
 from contextlib import suppress
 
+from jobyard.core.state import Yard
 from jobyard.home.paths import Home
 from jobyard.model.errors import Refused
-from jobyard.model.pools import Pool, PoolTerms
+from jobyard.model.pools import PoolTerms
 from jobyard.server.posting import Posting
 
 NO_POOL = "none"
@@ -30,9 +31,9 @@ class Succession:
         """This server is not where the home's belongs."""
         return not self.posting.includes(self._job) if self.posting else bool(self._job)
 
-    async def arrange(self, pool: str, pools: list[Pool]) -> None:
+    async def arrange(self, pool: str, yard: Yard) -> None:
         async with self._changing:
-            present, terms = self.posting, terms_of(pool, pools)
+            present, terms = self.posting, terms_of(pool, yard)
             if present and present.pool == terms:
                 await self._keep_one_queued(present)
                 return
@@ -75,10 +76,10 @@ class Succession:
         self.posting = posting
 
 
-def terms_of(pool: str, known: list[Pool]) -> PoolTerms | None:
+def terms_of(pool: str, yard: Yard) -> PoolTerms | None:
     if pool == NO_POOL:
         return None
-    pools = {each.name: each.terms for each in known if not each.removed}
+    pools = {name: each.stored.terms for name, each in yard.pools.items() if not each.stored.removed}
     if pool not in pools:
         raise Refused(f"--in-pool {pool}: there is no such pool.", f"There are: {', '.join(sorted(pools)) or 'none'}.")
     if not pools[pool].proves_death:

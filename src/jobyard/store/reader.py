@@ -78,9 +78,6 @@ class Reader:
         answer: int | None = self._database.value("receipt", id)
         return answer
 
-    def pools(self) -> list[Pool]:
-        return self._arrangements(Pool)
-
     def credentials(self) -> list[Credential]:
         return self._arrangements(Credential)
 

@@ -3,8 +3,6 @@
 import click
 
 from jobyard.cli import options, streams
-from jobyard.cli.commands.join import invite as invite
-from jobyard.cli.commands.join import revoke as revoke
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.tables import Column, table
 from jobyard.cli.text import printable
