@@ -15,7 +15,6 @@ from jobyard.model import stored
 from jobyard.model.orders import WorkerKind
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import Settings
-from jobyard.model.sharing import OWNER
 from jobyard.server.census import BESIDE_THE_SERVER
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay

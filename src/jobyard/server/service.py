@@ -28,6 +28,7 @@ from jobyard.server.desk import request_shape
 from jobyard.server.disk import Disk
 from jobyard.server.gate import Gate
 from jobyard.server.gauge import Gauge
+from jobyard.server.pools import PoolDriver
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
 from jobyard.server.salvage import Salvage
@@ -60,6 +61,7 @@ class Server:
         self.watchers = Watchers()
         self.gauge = Gauge(self.pump)
         self.census = Census()
+        self.pools = PoolDriver(self)
         self.summoner = Summoner(self.pump, self.census)
         self.succession = Succession(home, me.job)
         self._preparing_to_move = False
@@ -147,6 +149,7 @@ class Server:
             return not (expected or any(worker.connected and worker.slots for worker in yard.workers.values()))
 
         await self.watchers.until(settled, seconds)
+        await self.pools.wind_down()
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
                 while any(process.alive() for process in own):
@@ -268,11 +271,13 @@ class Server:
         self.summoner.review()
         self.relay.review()
         self.crew.review()
+        self.pools.review()
 
     def _on_reload(self) -> None:
         self.crew.watch_absent()
         self.census.retake(self.pump.core.yard)
         self.summoner.review()
+        self.pools.review()
         self.watchers.committed(set())
         if self.crew.closing and not self.pump.core.yard.closing:
             asyncio.get_running_loop().call_later(0.1, self.pump.post, Closing(force=True))

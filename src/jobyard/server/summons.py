@@ -43,7 +43,10 @@ class Summoner:
 
     def review(self) -> None:
         """Call after every commit."""
-        if self._census.needing_couriers or any(self._couriers()):
+        present = {Sender.of(each.stored) for each in self._couriers()}
+        for sender in present:
+            self._summoned_at.pop(sender, None)
+        if self._census.needing_couriers or present:
             self._concerned.set()
         else:
             self._concerned.clear()
@@ -59,9 +62,8 @@ class Summoner:
         if sender not in self._census.needing_couriers or self._pump.core.yard.closing:
             return
         now = self._pump.now()
-        if any(Sender.of(courier.stored) == sender for courier in self._couriers()):
-            self._summoned_at.pop(sender, None)
-        elif now > self._summoned_at.get(sender, 0) + ARRIVAL_SECONDS:
+        absent = all(Sender.of(each.stored) != sender for each in self._couriers())
+        if absent and now > self._summoned_at.get(sender, 0) + ARRIVAL_SECONDS:
             for client in [client for client in self._listening[sender] if not client.closed][:1]:
                 self._summoned_at[sender] = now
                 client.send(Summons())

@@ -45,7 +45,7 @@ async def precedents(visit: Visit, request: requests.Precedents) -> object:
 @answers(requests.Check, for_users=True)
 async def check(visit: Visit, request: requests.Check) -> list[str]:
     vetting.vet_policy(request.policy)
-    return list(filter(None, [admission.unmet_by_policy(visit.yard, request.policy)]))
+    return list(filter(None, [admission.unmet_by_policy(visit.yard, request.policy, visit.user)]))
 
 
 @answers(requests.Steer, for_users=True)
