@@ -32,7 +32,9 @@ def submission(spec: JobSpec, upload: str, store: Store, user: str = OWNER) -> S
                 event.links += _links_to_job(store, after, own, event)
                 continue
             earlier = spec.steps[after.step]
-            link = Link(ordinal, after.step, 0, after.kind, 0, earlier.items.count, reads=after.reads)
+            link = Link(
+                ordinal, after.step, 0, after.kind, 0, earlier.items.count, reads=after.reads, lenient=after.lenient
+            )
             event.links.append(_paired(store, link, (earlier.items, upload, after.step), own, f"step {earlier.name}"))
     return event
 
@@ -44,7 +46,9 @@ def _links_to_job(store: Store, after: After, own: _Tasks, event: Submitted) -> 
         if part.step.partner:
             _add_tidier(store, store.reader.step(part.step.partner), surroundings)
         stored = store.reader.spec(part.step.id)
-        link = Link(own[2], part.step.id, target.id, after.kind, part.start, part.stop, reads=after.reads)
+        link = Link(
+            own[2], part.step.id, target.id, after.kind, part.start, part.stop, reads=after.reads, lenient=after.lenient
+        )
         yield _paired(store, link, (stored.spec.items, stored.upload, stored.ordinal), own, f"job {after.address}")
 
 
