@@ -99,6 +99,7 @@ def test_a_period_looks_back():
         (lambda: read_queue("q", {"users": "ada,"}), "--users '': that is not a name"),
         (lambda: read_queue("q", {"wieght": 1}), "Did you mean weight?"),
         (lambda: read_reservation({"duration": "0s"}), "--for 0s: that is no time at all"),
+        (lambda: read_reservation({"start": "2020-01-01"}), "that time has passed"),
         (lambda: read_reservation({"gpus": "0.5"}), "only whole cards"),
         (lambda: read_reservation({"mem": "1G..2G"}), "not a size"),
         (lambda: read_reservation({"host": "a", "where": "cpus > 1"}), "--host and --where"),

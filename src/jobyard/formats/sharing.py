@@ -1,5 +1,6 @@
 """From their options to queues and reservations. Values are as in `options.py`."""
 
+import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypedDict
@@ -14,6 +15,7 @@ from jobyard.model.sharing import OWNER, Queue, ReservationTerms
 from jobyard.model.units import MILLI
 
 RESERVATION_SECONDS = 3600
+_LATENESS = 300  # seconds; a start further back is a mistyped date
 
 
 class QueueOptions(TypedDict, total=False):
@@ -64,6 +66,8 @@ def read_reservation(options: ReservationOptions) -> ReservationTerms:
     asked = policy.read_policy({key: option for key, option in given.items() if key != "mem"})
     if asked.values.gpus % MILLI:
         raise given["gpus"].refused("only whole cards can be reserved", "Give a whole number.")
+    if 0 < asked.values.start < time.time() - _LATENESS:
+        raise given["start"].refused("that time has passed", "Give a later one, or leave --start out to begin now.")
     cpus = 0 if whole_host and "cpus" not in given else asked.values.cpus
     mem = policy.read_size(given["mem"]) if "mem" in given else 0
     return ReservationTerms(

@@ -9,6 +9,7 @@ from jobyard.cli.listing import show_list
 from jobyard.cli.tables import Column
 from jobyard.cli.usage import Group
 from jobyard.client import Client
+from jobyard.model.spec import DEFAULT_QUEUE
 from jobyard.model.standings import QueueInfo
 from jobyard.model.units import show_duration
 
@@ -106,4 +107,4 @@ def remove(name: str) -> None:
       jobyard queue remove urgent
     """
     Client().queues.remove(name)
-    streams.show([f"Queue {name} is removed."])
+    streams.show([f"Queue {name} {'has its first terms again' if name == DEFAULT_QUEUE else 'is removed'}."])

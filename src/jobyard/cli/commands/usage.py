@@ -86,7 +86,7 @@ def _time(seconds: float) -> str:
 
 def _memory(spent: Spent) -> str:
     amounts = (spent.memory_byte_seconds, spent.allocated_memory_byte_seconds)
-    return " of ".join(show_size(amount / 3600) for amount in amounts if amount >= 1)
+    return " of ".join(show_size(amount / 3600) for amount in amounts if amount >= 3600)
 
 
 def _waste(usage: Usage) -> str:
