@@ -198,4 +198,5 @@ class Liaison:
         for job in jobs:
             if (requisition := self._requisitions.get(job.name)) and requisition.engine_id != job.engine_id:
                 await self._keep_id(job.name, job.engine_id)
+        await self._server.salvage.collect()  # before any worker is found dead
         self._pump.post(EnginePolled(self.terms.name, began, jobs))
