@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jobyard.model.calls import CallChange
 from jobyard.model.credentials import Credential
 from jobyard.model.orders import Allocation, Limits, Report
 from jobyard.model.pools import Pool, Requisition
@@ -164,7 +165,7 @@ class Receipt(Struct):
 
 Change = (
     (Job | Step | Span | Host | Worker | Allocation | Link | Copy | Counters)
-    | (Arrangement | Withdrawn | ReservationSpent)
+    | (Arrangement | Withdrawn | ReservationSpent | CallChange)
     | (JobAdded | JobForgotten | TasksForgotten | Reopened | PageUploaded | UploadAbandoned | Receipt)
     | (
         Accounted

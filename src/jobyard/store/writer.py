@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import assert_never
 
-from jobyard.model import changes
+from jobyard.model import calls, changes
 from jobyard.model.changes import Change
 from jobyard.model.codec import encode
 from jobyard.model.credentials import Credential
@@ -100,6 +100,13 @@ class Writer:
             case changes.PageUploaded(upload, page):
                 run("add_upload", upload)
                 run("add_page", upload, page.step, page.first, page.rows)
+            case calls.CallsAdded(step, first, rows):
+                stored = self._reader.spec(step)
+                run("add_page", stored.upload, stored.ordinal, first, rows)
+            case calls.BlobWritten(job, key, offset, data):
+                self._packs.write(self._packs.blob(job, key), data, offset)
+            case calls.Discarded():
+                self._discard(change)
             case changes.UploadAbandoned(upload):
                 run("drop_open_upload", upload)
                 run("close_upload", upload)
@@ -166,8 +173,15 @@ class Writer:
         run("add_context", digest, context)
         run("add_job", job.id, os.fsencode(change.spec.name), job.user, job.service, digest, encode(job))
         for ordinal, (step, spec) in enumerate(zip(job.steps, change.spec.steps, strict=True)):
-            run("add_spec", step, job.id, ordinal, os.fsencode(spec.name), change.upload, encode(spec))
+            upload = f"step {step}" if spec.open else change.upload  # under which its pages are kept
+            run("add_spec", step, job.id, ordinal, os.fsencode(spec.name), upload, encode(spec))
         run("close_upload", change.upload)
+
+    def _discard(self, change: calls.Discarded) -> None:
+        packs, job = self._packs, change.job
+        self._drop_chunks("drop_results", change.step, runs_of(change.step, change.results))
+        paths = packs.blobs(job) if change.blobs is None else [packs.blob(job, key) for key in change.blobs]
+        self._afterwards += [partial(path.unlink, missing_ok=True) for path in paths]
 
     def _drop_chunks(self, query: str, step: int, runs: Iterable[dict[str, object]]) -> None:
         for run in runs:
