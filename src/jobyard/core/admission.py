@@ -25,7 +25,14 @@ def admit(yard: Yard, user: str, policy: Policy, consequence: str, lasting: bool
         policy = replace(policy, time=Ladder(time.first, min(time.last, queue.max_time)))
     if queue.no_rerun and policy.no_rerun is None and not lasting:
         policy = replace(policy, no_rerun=True)
-    if not policy.wait_for_hosts and (reason := unmet_by_policy(yard, policy, user)):
+    if policy.borrow and (policy.no_rerun or policy.needs or policy.reservation or lasting):
+        raise Refused(
+            f"--borrow does not go with --no-rerun, --needs, --reservation or a service, so {consequence}.",
+            "A peer may take its worker back at any time, and its tasks reach no network. Leave one of them out.",
+        )
+    if not (policy.wait_for_hosts or (policy.borrow and yard.peers)) and (
+        reason := unmet_by_policy(yard, policy, user)
+    ):
         listing = "`jobyard pool list` and `jobyard host list` show" if yard.pools else "`jobyard host list` shows"
         raise Refused(
             f"N{reason[1:]}, so {consequence}.",

@@ -111,7 +111,7 @@ def _batch_seconds(slot: Slot, now: float) -> float:
 def _goes_singly(slot: Slot, history: History) -> bool:
     """A task that was lost goes alone so that, if it is what kills workers, it takes no others along."""
     unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK
-    if slot.worker.sole_step or slot.step.job.stored.service:
+    if slot.worker.sole_step or slot.step.stored.guest or slot.step.job.stored.service:
         return True
     delicate = slot.step.policy.no_rerun or slot.step.stored.replicas > 1 or history.losses > 0
     return unknown_or_long or (bool(delicate) and not history.candidate)

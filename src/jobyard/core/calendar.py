@@ -59,7 +59,7 @@ def has_time_for(yard: Yard, worker: Worker, step: Step, history: History) -> bo
 
 def is_brief(yard: Yard, slot: Slot) -> bool:
     """Its tasks are so short that it gives way by itself."""
-    if slot.task_seconds is None or slot.task_seconds >= LONG_TASK or slot.step.job.stored.service:
+    if slot.task_seconds is None or slot.task_seconds >= LONG_TASK or slot.step.lasts:
         return not slot.batches
     return all(yard.now - batch.started < BATCH_SECONDS for batch in slot.batches.values())
 

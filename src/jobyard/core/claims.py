@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from jobyard.core import residents
 from jobyard.core.state import Claim, Job, Kind, Needs, Party, Rank, Step, Yard
 from jobyard.model.orders import Limits
@@ -30,14 +32,17 @@ def limits_for(policy: Policy, history: History) -> Limits:
 
 def needs_under(policy: Policy, mem: int | None, user: str = "", account: str = "") -> Needs:
     resources = Resources(policy.cpus, mem or 0, policy.gpus, policy.resource)
-    return Needs(resources, policy.where, policy.queue, False, user, bool(account), policy.reservation)
+    return Needs(
+        resources, policy.where, policy.queue, False, user, bool(account), policy.reservation, borrow=policy.borrow
+    )
 
 
 def needs_of(step: Step, history: History) -> Needs:
     job = step.job.stored
     if step.stored.role != "work" or history.candidate or step.stored.external:
         return Needs(_VIGIL if step.stored.external else _ERRAND, "", "", True, job.user, origin=job.origin)
-    return needs_under(step.policy, limits_for(step.policy, history).mem, job.user, job.account)
+    needs = needs_under(step.policy, limits_for(step.policy, history).mem, job.user, job.account)
+    return replace(needs, borrow=False) if history.homebound else needs
 
 
 def may_grow(step: Step) -> bool:
@@ -51,6 +56,8 @@ def demand(claim: Claim, worth: float) -> Iterator[tuple[History, int]]:
     """How many more slots it could use, pile by pile, if each is to have work for `worth` seconds."""
     step = claim.step
     most = min(step.party.headroom(claim.needs.resources), (step.policy.max_running or math.inf) - step.share)
+    if step.stored.guest:
+        worth = 0
     if step.stored.resident:
         most = min(most, max(step.share, 1))
     if worth and (seconds := step.task_seconds.get(False)) and not any(slot.stalled for slot in step.slots.values()):
@@ -81,7 +88,7 @@ def place_in_line(claim: Claim) -> Rank:
 
 
 def party_rank(party: Party) -> Rank:
-    return party.held.share, party.turn
+    return (int((party.held.share + party.unit) / party.weight) if party.unit else party.held.share), party.turn
 
 
 def kind_of(claim: Claim) -> Kind:

@@ -8,12 +8,15 @@ from typing import Any
 
 from jobyard.core import (
     batches,
+    borrowing,
     dependencies,
     edges,
     events,
     fairness,
     hosts,
     jobs,
+    lending,
+    peers,
     placement,
     pools,
     preemption,
@@ -33,7 +36,7 @@ from jobyard.core.moves import pile_up
 from jobyard.core.state import Yard
 from jobyard.model.stored import Snapshot, Span
 
-REVIEW_SECONDS = 0.25  # of preemption and scaling, which look at the whole yard
+REVIEW_SECONDS = 0.25  # of preemption, scaling and borrowing, which look at the whole yard
 
 
 def _on_submitted(yard: Yard, event: events.Submitted) -> None:
@@ -67,6 +70,9 @@ _HANDLERS: dict[type, Callable[[Yard, Any], None]] = {
     events.PoolSteered: pools.on_steered,
     events.EngineAnswered: pools.on_answered,
     events.EnginePolled: pools.on_polled,
+    events.PeerAdded: peers.on_added,
+    events.PeerRemoved: peers.on_removed,
+    events.Wished: lending.on_wished,
     events.QueueSet: queues.on_set,
     events.QueueRemoved: queues.on_removed,
     events.Reserved: reservations.on_reserved,
@@ -96,7 +102,10 @@ def _settle(yard: Yard) -> None:
 
 def _review(yard: Yard) -> None:
     yard.review_at, yard.stirred = math.inf, False
+    lending.reweigh(yard)
     preemption.review(yard)
+    if yard.peers:
+        borrowing.review(yard)
     scaling.review(yard)
 
 
@@ -113,6 +122,8 @@ class Core:
                 quarantine.await_probe(yard, host.name, each.probation)
         queues.load(yard, snapshot.queues)
         pools.load(yard, snapshot.pools, snapshot.requisitions)
+        for peer in snapshot.peers:
+            peers.load(yard, peer)
         for reservation in snapshot.reservations:
             reservations.load(yard, reservation)
         for worker in snapshot.workers:
@@ -138,7 +149,7 @@ class Core:
         yard.touched_slots.update(
             (slot, None) for worker in yard.workers.values() for slot in worker.slots.values() if not slot.batches
         )
-        if yard.pools or yard.services or yard.reservations:
+        if yard.pools or yard.peers or yard.services or yard.reservations:
             yard.at(now, partial(_review, yard))
 
     def handle(self, event: Event, now: float) -> Outcome:
@@ -156,7 +167,8 @@ class Core:
         while yard.leavers and workers.see_off(yard):
             _settle(yard)
         jobs.save_and_unload(yard)
-        if (yard.pools or yard.preemptible) and (yard.stirred or yard.outcome.changes) and yard.review_at == math.inf:
+        reviewed = yard.pools or yard.peers or yard.preemptible
+        if reviewed and (yard.stirred or yard.outcome.changes) and yard.review_at == math.inf:
             yard.review_at = now + REVIEW_SECONDS
             yard.at(yard.review_at, partial(_review, yard))
         return yard.outcome

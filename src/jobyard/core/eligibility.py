@@ -21,8 +21,12 @@ def _large_enough(needs: Needs, offer: Offer) -> bool:
     return Room.left(offer).fits(needs.resources)
 
 
+def meets(requirement: str, host: str, offer: Offer) -> bool:
+    return not requirement or _matches(requirement, host, offer)
+
+
 def could_ever(needs: Needs, host: str, offer: Offer) -> bool:
-    return _large_enough(needs, offer) and (not needs.where or _matches(needs.where, host, offer))
+    return _large_enough(needs, offer) and meets(needs.where, host, offer)
 
 
 def equipped_for(yard: Yard, needs: Needs) -> Collection[Worker]:
@@ -54,7 +58,11 @@ def _suits(worker: Worker, needs: Needs) -> bool:
 
 def in_service(worker: Worker, needs: Needs) -> bool:
     """It could run such tasks and means to, though it may be out of reach or distrusted just now."""
-    return not (worker.stored.leaving or worker.host.draining) and worker.serves(needs) and _suits(worker, needs)
+    return (
+        not (worker.stored.leaving or worker.host.draining or worker.occupied)
+        and worker.serves(needs)
+        and _suits(worker, needs)
+    )
 
 
 def takes(yard: Yard, worker: Worker, needs: Needs) -> bool:
@@ -149,7 +157,7 @@ def unmet(yard: Yard, needs: Needs) -> str | None:
 
 def matching_hosts(yard: Yard, needs: Needs) -> dict[str, Room]:
     """All that is offered by each known host that meets its `--where`."""
-    hosts = (host for host in yard.hosts.values() if not needs.where or _matches(needs.where, host.name, host.offer))
+    hosts = (host for host in yard.hosts.values() if meets(needs.where, host.name, host.offer))
     return {host.name: Room.left(host.offer) for host in hosts}
 
 

@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jobyard.model.changes import Change
-from jobyard.model.orders import Delivery, GpusBusy, Hello, Leaving, Order, Ping, Report, WorkerKind
+from jobyard.model.orders import Delivery, GpusBusy, Hello, Leaving, Occupied, Order, Ping, Report, WorkerKind
+from jobyard.model.peers import Peer, Wish
 from jobyard.model.pools import Listed, PoolTerms, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.sharing import OWNER, Queue, ReservationTerms, ServiceTerms
@@ -70,6 +71,7 @@ class Arrived(Struct):
     watched: bool
     user: str = OWNER  # who brought it
     origin: str = ""  # of the jobs whose courier it is
+    peer: str = ""  # that has lent it. Its host is then that peer's handle
 
 
 class Salvaged(Struct):
@@ -82,7 +84,7 @@ class Salvaged(Struct):
 
 class Heard(Struct):
     worker: str
-    message: Delivery | Ping | GpusBusy | Leaving
+    message: Delivery | Ping | GpusBusy | Occupied | Leaving
 
 
 class Disconnected(Struct):
@@ -128,6 +130,23 @@ class EnginePolled(Struct):
     pool: str
     began: float
     jobs: list[Listed]
+
+
+class PeerAdded(Struct):
+    name: str
+    link: bytes
+
+
+class PeerRemoved(Struct):
+    name: str
+
+
+class Wished(Struct):
+    """All that a peer now wants of this site. Safe to repeat, and guests that have ended are replaced only then."""
+
+    peer: str
+    wishes: list[Wish]
+    guest: JobSpec  # of one step, whose program is the guest
 
 
 class QueueSet(Struct):
@@ -179,6 +198,7 @@ class Tick(Struct):
 Event = (
     (Submitted | Extended | Sealed | Steered | Forgot | HostSteered)
     | (PoolAdded | PoolSteered | EngineAnswered | EnginePolled)
+    | (PeerAdded | PeerRemoved | Wished)
     | (QueueSet | QueueRemoved | Reserved | ReservationRemoved | ServiceSteered | UserRemoved)
     | (Arrived | Heard | Salvaged | Disconnected | Died | Dismissed)
     | (LeaseSet | Closing | Tick)
@@ -216,7 +236,14 @@ class Revoke(Struct):
     jobs: list[Listed]
 
 
-Effect = Admit | Send | Drop | Commission | Revoke
+class Wishes(Struct):
+    """Tell this peer, and go on telling it until there are others."""
+
+    peer: Peer
+    wishes: list[Wish]
+
+
+Effect = Admit | Send | Drop | Commission | Revoke | Wishes
 
 
 class Outcome(Struct):

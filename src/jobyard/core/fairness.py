@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 
-from jobyard.core import claims
+from jobyard.core import balances, claims
 from jobyard.core.claims import party_rank
 from jobyard.core.state import Held, Party, QueueState, Slot, Step, Worker, Yard
 from jobyard.model.resources import Resources
@@ -31,7 +31,7 @@ def count_worker(yard: Yard, worker: Worker) -> None:
     """Call when it has come, gone or changed its offer."""
     capacity, scale = yard.capacity, yard.scale
     add(capacity, worker.counted, -1)
-    present = worker.id in yard.workers and not worker.is_courier
+    present = worker.id in yard.workers and not (worker.is_courier or worker.stored.peer)
     worker.counted = worker.stored.offer.resources() if present else _NOTHING
     add(capacity, worker.counted, 1)
     totals = [max(total, 1) for total in (capacity.cpus, capacity.mem, capacity.gpus)]
@@ -56,6 +56,8 @@ def count_slot(yard: Yard, slot: Slot, change: int) -> None:
     if slot.worker.is_courier:
         return
     step.share += change
+    if step.stored.guest and (peer := yard.peers.get(party.user)):
+        balances.charge(yard, peer)
     for held in (job.held, party.held, party.queue.held):
         add(held, resources, change)
     party.queue.held.share = share_of(yard, party.queue.held)
@@ -131,7 +133,7 @@ def holdings(step: Step, other: Step) -> tuple[Held, float]:
     queue = step.party.queue
     if queue is not other.party.queue:
         return queue.held, queue.stored.weight
-    return (step.job.held if step.party is other.party else step.party.held), 1
+    return (step.job.held, 1) if step.party is other.party else (step.party.held, step.party.weight)
 
 
 def _queues(yard: Yard) -> list[QueueState]:

@@ -39,7 +39,7 @@ def on_dismissed(yard: Yard, event: Dismissed) -> None:
 
 def on_closing(yard: Yard, event: Closing) -> None:
     slots = [slot for worker in yard.workers.values() for slot in worker.slots.values()]
-    tasks = (slot for slot in slots if not slot.step.job.stored.service)  # services start again with the server
+    tasks = (slot for slot in slots if not slot.step.lasts)
     working = [slot for slot in tasks if any(batch.piles for batch in slot.batches.values())]
     if working and not event.force:
         jobs = sorted({slot.allocation.job for slot in working})

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jobyard.core import admission, claims, dependencies, edges, quarantine, temps
+from jobyard.core import admission, balances, claims, dependencies, edges, quarantine, temps
 from jobyard.core.events import Extended, Forgot, Sealed, Submitted
 from jobyard.core.moves import move
 from jobyard.core.state import Job, Step, Yard
@@ -34,7 +34,7 @@ def on_submitted(yard: Yard, event: Submitted) -> None:
 
 
 def _admitted(yard: Yard, event: Submitted, spec: StepSpec) -> Policy:
-    if spec.chore:
+    if spec.chore or spec.program.guest:
         return spec.policy
     consequence = f"nothing was submitted (step {spec.name})" if spec.name else "nothing was submitted"
     if event.service and event.service.external:
@@ -106,7 +106,7 @@ def _new_step(id: int, job: int, spec: StepSpec, policy: Policy) -> stored.Step:
     program = spec.program
     step = stored.Step(id, job, policy, {}, spec.items.count, cache=program.cache, replicas=spec.replicas)
     step.publishes = bool(program.staging and (program.outputs or program.check))
-    step.resident = bool(program.resident)
+    step.resident, step.guest = bool(program.resident), program.guest
     if spec.notice:
         step.role, step.size = "notice", 0
     elif spec.tidies is not None:
@@ -136,7 +136,9 @@ def load(yard: Yard, states: list[stored.JobState]) -> None:
 
 
 def tie(yard: Yard, step: Step) -> None:
-    """To its reservation and its services."""
+    """To its reservation, its services and its peer."""
+    if step.stored.guest and (peer := yard.peers.get(step.party.user)):
+        peer.guests[step] = None
     if reservation := yard.reservations.get(step.policy.reservation):
         reservation.steps[step] = None
     services = [yard.services.get(name) for name in step.policy.needs]
@@ -146,6 +148,8 @@ def tie(yard: Yard, step: Step) -> None:
 
 
 def _untie(yard: Yard, step: Step) -> None:
+    if step.stored.guest and (peer := yard.peers.get(step.party.user)):
+        peer.guests.pop(step, None)
     if reservation := yard.reservations.get(step.policy.reservation):
         reservation.steps.pop(step, None)
     for service in filter(None, map(yard.services.get, step.policy.needs)):
@@ -181,6 +185,8 @@ def note_endings(yard: Yard) -> None:
 
 def save_and_unload(yard: Yard) -> None:
     for step in yard.touched_steps:
+        if step.stored.favours and not step.piles:
+            balances.credit(yard, step)
         yard.store(step.stored)
     for job in dict.fromkeys(step.job for step in yard.touched_steps):
         yard.store(job.stored)

@@ -174,7 +174,7 @@ def _choose(yard: Yard, worker: Worker, room: Room) -> Candidate | None:
     fits, tries = _test_of_time(yard, worker), BACKFILL_DEPTH
 
     def matters(party: Party) -> bool:
-        return len(passed) < MOST_PASSED or any([needs.resources in sizes for needs in party.lines])
+        return len(passed) < MOST_PASSED or any(needs.resources in sizes for needs in party.lines)
 
     for claim, standing in _candidates(yard, worker, filter(matters, _parties(yard, worker))):
         if claim.needs.resources not in sizes:

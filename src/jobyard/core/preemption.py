@@ -16,6 +16,7 @@ from jobyard.model.sharing import Portion
 from jobyard.model.tasks import Intent
 
 MOST_SEARCHES = 16  # in one review, that come to nothing
+HYSTERESIS = 1.5  # since balances move while guests run
 WORTH_EVICTING = 1  # seconds of work
 
 
@@ -157,6 +158,9 @@ class _Review:
             if fairness.holdings(slot.step, claim.step)[0] is other:
                 fairness.add(left, slot.allocation.resources, -1)
         gained = fairness.share_of(self._yard, self._will_hold(own), claim.needs.resources, 1)
+        if claim.step.stored.guest and losses:  # even a peer's last guest goes, if its balance is low enough
+            fairness.add(left, losses[-1].allocation.resources, 1)
+            return HYSTERESIS * gained / weight < fairness.share_of(self._yard, left) / other_weight
         return gained / weight <= fairness.share_of(self._yard, left) / other_weight
 
     def _loss(self, slot: Slot) -> float:

@@ -89,6 +89,12 @@ def unmet(yard: Yard, needs: Needs, life: float) -> str | None:
     return f"no host or pool can give a task {asked}: the nearest, {nearest}, has {offered}"
 
 
+def can_run_here(yard: Yard, needs: Needs) -> bool:
+    """On a worker or a pool of this site's."""
+    equipped = eligibility.equipped_for(yard, needs)
+    return any(eligibility.in_service(worker, needs) for worker in equipped) or any(sources(yard, needs))
+
+
 def _lasting_host_could(yard: Yard, needs: Needs) -> bool:
     """One that is known apart from any pool."""
     return any(

@@ -6,6 +6,7 @@ from jobyard.core.events import QueueRemoved, QueueSet
 from jobyard.core.state import QueueState, Yard
 from jobyard.model.changes import Withdrawn
 from jobyard.model.errors import Refused
+from jobyard.model.peers import GUEST_QUEUE
 from jobyard.model.sharing import Queue
 from jobyard.model.spec import DEFAULT_QUEUE
 
@@ -39,7 +40,7 @@ def on_removed(yard: Yard, event: QueueRemoved) -> None:
 
 def _reconsider(yard: Yard) -> None:
     for name, queue in yard.queues.items():
-        if not queue.defined:
+        if not queue.defined and name != GUEST_QUEUE:
             queue.stored = replace(yard.queues[DEFAULT_QUEUE].stored, name=name)
     working = (worker for worker in yard.workers.values() if not worker.is_courier)
     yard.preemptible = {slot: None for worker in working for slot in worker.slots.values() if slot.step.evictable}

@@ -111,7 +111,7 @@ def _touch_hosts(yard: Yard, reservation: Reservation) -> None:
 
 def _is_reservable(worker: Worker, needs: Needs) -> bool:
     """A pool's workers come and go."""
-    lasting = not (worker.stored.requisition or worker.stored.life)
+    lasting = not (worker.stored.requisition or worker.stored.life or worker.stored.peer)
     return worker.connected and lasting and in_service(worker, needs) and WHOLE_HOST not in worker.host.quarantines
 
 

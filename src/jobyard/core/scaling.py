@@ -55,10 +55,8 @@ def review(yard: Yard) -> None:
             for each in list(pool.requisitions.values())
         ]
         due += [place.not_before for place in pool.stored.places.values() if unserved and place.not_before > yard.now]
-        if (soonest := min(due, default=math.inf)) < pool.alarm or pool.alarm <= yard.now:
-            pool.alarm = soonest
-            if soonest < math.inf:
-                yard.at(soonest, yard.stir)
+        if (soonest := min(due, default=math.inf)) < math.inf:
+            yard.stir_at(soonest)
         _forget_ended_steps(yard, pool)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from jobyard.core import blame, prospects, replicas, residents, services, steering, temps
+from jobyard.core import balances, blame, prospects, replicas, residents, services, steering, temps
 from jobyard.core.claims import needs_of
 from jobyard.core.eligibility import could_ever, equipped_for, has_trusted_host, quarantines
 from jobyard.core.moves import move
@@ -60,6 +60,10 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
     else:
         circumstances = Circumstances(slot.allocation, batch.limits, conditions)
         yard.store(Accounted(batch.number, slot.worker.stored.host, circumstances, records, judgements))
+    if step.policy.borrow:
+        good = [record for record in records if verdicts[record.position].cause == "ok"]
+        succeeded = sum(verdicts[record.position].state == "succeeded" for record in good) * (not batch.copy)
+        balances.note_successes(yard, batch, good, succeeded, blame.producer(yard, batch).name)
     blame.weigh_host(yard, batch, records, verdicts)
     if step.job.stored.service:
         services.note_endings(yard, step, records, verdicts)
@@ -121,6 +125,7 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
     elif ending.cause != "cached":
         needs = needs_of(step, history)
         case.elsewhere = has_trusted_host(yard, step, needs, besides=(*history.failed_on, host.name))
+        case.abroad = host.name in yard.peers and prospects.can_run_here(yard, replace(needs, borrow=False))
         case.at_fault = _hosts_at_fault(yard, step, host, needs)
         if ending.cause == "memory":
             case.most_mem = max(_most_memory(yard, needs), prospects.most_memory(yard, needs))

@@ -72,6 +72,8 @@ def set_idle(yard: Yard, slot: Slot, idle: bool) -> None:
 def suits(yard: Yard, slot: Slot, needs: Needs) -> bool:
     """It may be given tasks with these needs."""
     step, worker, allocation = slot.step, slot.worker, slot.allocation
+    if step.stored.guest:  # each is placed anew, by the balances of its time
+        return False
     if needs.resources != allocation.resources or not takes(yard, worker, needs):
         return False
     if needs.courier:
@@ -94,7 +96,7 @@ def endpoints(service: ServiceState) -> list[str]:
 def order_for(slot: Slot) -> Allocate:
     step, job = slot.step, slot.step.job.stored
     order = Allocate(slot.allocation, step.policy.queue)
-    if job.user != slot.worker.stored.user:
+    if job.user != slot.worker.stored.user and not (slot.worker.stored.peer or step.stored.guest):
         order.user, order.account = job.user, job.account
     order.publishing = slot.worker.is_courier and step.stored.role == "work" and not step.stored.external
     order.variables = {service_variable(name): endpoint for name, endpoint in slot.allocation.endpoints}

@@ -35,6 +35,8 @@ def host(yard: Yard, host: Host) -> HostInfo:
         info.state, info.reason = "unreachable", f"{absence}; quarantined: {quarantined}" if quarantined else absence
     elif host.draining or all(worker.stored.leaving for worker in workers):
         info.state, info.reason = "draining", "drained by the user" if host.draining else "its worker is leaving"
+    elif all(worker.occupied for worker in workers):
+        info.state, info.reason = "draining", "its machine's owner is there"
     else:
         info.state, info.reason = "quarantined" if WHOLE_HOST in host.quarantines else "up", quarantined
     return info

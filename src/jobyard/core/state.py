@@ -16,6 +16,7 @@ from jobyard.core.room import Room
 from jobyard.model import stored
 from jobyard.model.changes import Change
 from jobyard.model.orders import Allocation, Limits, Order
+from jobyard.model.peers import GUEST_QUEUE, Peer, Wish
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.resources import Resources
@@ -39,6 +40,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
     has_account: bool = False  # its user's invitation names a Unix account
     reservation: int = 0
     origin: str = ""  # of its courier
+    borrow: bool = False
 
 
 Kind = tuple[Needs, int]  # of claims, with their priority
@@ -73,6 +75,8 @@ class Party:
     turn: int
     held: Held = field(default_factory=Held)
     lines: dict[Needs, list["Claim"]] = field(default_factory=dict)  # its part of `Yard.contenders`
+    weight: float = 1  # these two are a peer's; see `lending.reweigh`
+    unit: int = 0
 
     def headroom(self, resources: Resources) -> float:
         """How many more such allocations its queue's limits allow it."""
@@ -106,11 +110,19 @@ class ServiceState:
 
 
 @dataclass(eq=False, slots=True)
+class PeerState:
+    stored: Peer
+    party: Party
+    charged_at: float
+    guests: dict["Step", None] = field(default_factory=dict)  # its steps here
+    wishes: list[Wish] = field(default_factory=list)  # as it was last told them
+
+
+@dataclass(eq=False, slots=True)
 class PoolState:
     stored: Pool
     requisitions: dict[str, Requisition] = field(default_factory=dict)
     unneeded_since: dict[str, float] = field(default_factory=dict)  # of those that have yet to come
-    alarm: float = math.inf  # when scaling is next due for its sake
 
 
 @dataclass(eq=False, slots=True)
@@ -163,6 +175,11 @@ class Step:
         return self.stored.policy
 
     @property
+    def lasts(self) -> bool:
+        """Its tasks are a service's instances or a peer's guests, and not work that will come to an end."""
+        return self.stored.guest or bool(self.job.stored.service)
+
+    @property
     def evictable(self) -> bool:
         return self.party.queue.stored.preemptible and not self.policy.no_rerun
 
@@ -200,6 +217,7 @@ class Worker:
     hold: Kind | None = None  # for which its room is left to gather
     alarm: float = math.inf  # when `evictions.clear` is next due
     idle_since: float = 0
+    occupied: bool = False  # its machine's owner is there
     sole_step: int = 0  # it is there for one task of this step
 
     @property
@@ -213,6 +231,10 @@ class Worker:
     def serves(self, needs: Needs) -> bool:
         """One that a user has brought is theirs alone. The owner's need leave to run others' tasks."""
         offered = self.stored
+        if offered.peer:
+            return needs.borrow
+        if needs.queue == GUEST_QUEUE:
+            return offered.lends
         if needs.user == offered.user:
             return needs.origin == offered.origin
         welcome = needs.user in offered.trust or (offered.switches and needs.has_account)
@@ -236,6 +258,7 @@ class Slot:
     endpoint: str = ""  # of a healthy instance
     ready: bool = False  # its resident process has initialised
     idle_since: float = 0
+    stopping_since: float = math.inf  # on a borrowed worker
     has_alarm: bool = False  # for the end of its lingering
 
     @property
@@ -281,6 +304,7 @@ class Yard:
     batches: dict[int, Batch] = field(default_factory=dict)
     couriers: dict[tuple[str, str], dict[Worker, None]] = field(default_factory=dict)  # by user and origin
     pools: dict[str, PoolState] = field(default_factory=dict)
+    peers: dict[str, PeerState] = field(default_factory=dict)  # by handle
     queues: dict[str, QueueState] = field(default_factory=lambda: {DEFAULT_QUEUE: QueueState(Queue(DEFAULT_QUEUE))})
     errands: QueueState = field(default_factory=lambda: QueueState(Queue("")))  # what waits for couriers
     reservations: dict[int, ReservationState] = field(default_factory=dict)
@@ -298,6 +322,7 @@ class Yard:
     idle_slots: dict[Slot, None] = field(default_factory=dict)
     review_at: float = math.inf  # of preemption and scaling
     stirred: bool = False  # there is cause for one
+    stirs_at: float = 0  # when there will next be
 
     dependents: dict[int, dict[Edge, None]] = field(default_factory=dict)  # by the step that they wait for
     racing: dict[Step, None] = field(default_factory=dict)  # steps with replicas, while they hold slots
@@ -345,6 +370,8 @@ class Yard:
         return [self.steps[step] for step in self.jobs[job].stored.steps]
 
     def queue(self, name: str) -> QueueState:
+        if name == GUEST_QUEUE:
+            return self.queues.setdefault(name, QueueState(Queue(name, -(1 << 62), preemptible=True), defined=False))
         if name not in self.queues:
             self.queues[name] = QueueState(replace(self.queues[DEFAULT_QUEUE].stored, name=name), defined=False)
         return self.queues[name]
@@ -365,6 +392,11 @@ class Yard:
 
     def stir(self) -> None:
         self.stirred = True
+
+    def stir_at(self, when: float) -> None:
+        if not self.now < self.stirs_at <= when:
+            self.stirs_at = when
+            self.at(when, self.stir)
 
     def dismiss(self, worker: Worker) -> None:
         """It gets no more work, and is told to leave once it has none."""

@@ -26,6 +26,8 @@ def on_steered(yard: Yard, event: Steered) -> None:
     work = [step for step in event.job.steps if step.id in event.selection and step.role == "work"]
     policies = {step.id: _amended(yard, event.job.job, step.policy, event) for step in work}
     job = event.job.job.id
+    if work and work[0].guest:
+        raise Refused(f"Job {job} is what a peer has borrowed, so nothing was changed.", "See: jobyard peer --help")
     if name := event.job.job.service:
         raise Refused(f"Job {job} is the service {name}, so nothing was changed.", "See: jobyard service --help")
     if any(step.policy.no_rerun and not policies[step.id].no_rerun and step.counts.get("running") for step in work):
@@ -68,6 +70,14 @@ def give_up(yard: Yard, step: Step, intent: Intent) -> None:
 
 def apply_to_all(yard: Yard, step: Step, intent: Intent) -> None:
     _steer(yard, step, everything(), partial(_apply, intent))
+
+
+def withdraw_some(yard: Yard, step: Step, count: int) -> None:
+    """Of those that wait."""
+    for standing in [standing for standing in step.piles if standing.state == "waiting"]:
+        tasks = step.piles[standing].first(count)
+        count -= len(tasks)
+        move(yard, step, tasks, standing, Standing("cancelled", standing.history))
 
 
 def release_all(yard: Yard, step: Step) -> None:

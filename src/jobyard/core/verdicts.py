@@ -20,6 +20,7 @@ CHECK_CANNOT_START = (126, 127)
 FIRST_BACK_OFF = 0.1  # seconds; doubles with each requeue
 FIRST_RESTART, LONGEST_RESTART = 0.5, 60  # seconds, for a service
 NO_FAILURES = ("cancelled", "preempted", "lost", "host")  # of a service
+_DOUBTED = ("start", "memory", "time", "requeued", "held", "exit", "signal", "output", "check", "checkpointed")
 
 Bearing = Literal["none", "for", "against", "quarantine"]  # on the host
 
@@ -64,6 +65,7 @@ class Case(Struct):
     most_mem: float = math.inf  # that any host could give it
     most_time: float = math.inf
     restarts: int | None = None  # of a service's instance: how often the service has lately failed
+    abroad: bool = False  # it ran on a peer, whose word for a failure is not taken if it can be tried here
     forgiven: bool = False  # its resident process failed to initialise, and another may be tried
     candidate: Candidate | None = None  # what a success becomes, if its outputs have yet to be published
     awaited: bool = False  # consumers of its temps have yet to succeed
@@ -133,6 +135,8 @@ def _resume(case: Case) -> Fate:
 
 
 def _lost(case: Case) -> Fate:
+    if case.abroad and case.history.losses + 1 >= MAX_LOSSES:
+        return "waiting", replace(case.history, losses=0, homebound=True, lost_batch=case.silent_batch)
     history = replace(case.history, losses=case.history.losses + 1, lost_batch=case.silent_batch)
     if history.losses >= MAX_LOSSES and not case.policy.no_rerun:
         return _fail(case, f"it has outlived {MAX_LOSSES} workers")
@@ -233,6 +237,8 @@ def judge(case: Case) -> Verdict:
     rule = next(rule for rule in TABLE if (rule.applies(case) if rule.applies else rule.cause == cause))
     if case.restarts is not None:
         state, history = _restart(case, rule)
+    elif case.abroad and rule.cause in _DOUBTED:
+        state, history = "waiting", replace(case.history, homebound=True, failed_on=_with_host(case))
     else:
         state, history = _overruled(case, *rule.fate(case)) if case.ending.trouble else rule.fate(case)
     state, history = follow_intent(case.intent, state, history)
@@ -253,7 +259,8 @@ def _overruled(case: Case, state: State, history: History) -> Fate:
 def follow_intent(intent: Intent | None, state: State, history: History) -> Fate:
     """What the user asked for applies to a task that would otherwise go on."""
     if intent and (state == "waiting" or (state == "held" and intent.then == "cancelled")):
-        return intent.then, replace(history, note=intent.note, outlasted=max(history.outlasted, intent.outlasted))
+        outlasted, homebound = max(history.outlasted, intent.outlasted), history.homebound or intent.homeward
+        return intent.then, replace(history, note=intent.note, outlasted=outlasted, homebound=homebound)
     return state, history
 
 

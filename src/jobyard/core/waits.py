@@ -3,6 +3,7 @@
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jobyard.core import calendar, claims, fairness, holds, prospects, requisitions, standings
 from jobyard.core.eligibility import (
@@ -84,6 +85,8 @@ def _in_reservation(yard: Yard, step: Step, needs: Needs) -> Reason:
 
 def _unplaced(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
     life = calendar.life_needed(step.policy, history)
+    if needs.borrow and yard.peers and not prospects.can_run_here(yard, replace(needs, borrow=False)):
+        return Reason("waiting", "peers", "waiting for a peer to lend a worker", next=("jobyard peer list",))
     if not (yard.hosts or yard.pools):
         starts = ("jobyard worker", "jobyard server start --local-worker")
         return Reason("waiting", "hosts", "no worker has joined yet", next=starts)

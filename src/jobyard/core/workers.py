@@ -20,13 +20,16 @@ from jobyard.model.orders import (
     Holding,
     Leave,
     Leaving,
+    Occupied,
     Ping,
     Pong,
     Recall,
     Release,
     Welcome,
 )
+from jobyard.model.peers import handle
 from jobyard.model.ranges import everything
+from jobyard.model.records import Cause
 from jobyard.model.sharing import OWNER
 from jobyard.model.tasks import Intent
 from jobyard.model.units import show_duration
@@ -40,7 +43,7 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
     _refuse_impostor(yard, event)
     requisitions.refuse_unwanted(yard, hello)
     for dead in [yard.workers[id].stored for id in hello.swept if id in yard.workers]:
-        if (dead.process.host, dead.user) == (hello.process.host, event.user):
+        if (dead.process.host, dead.user, dead.peer) == (hello.process.host, event.user, event.peer):
             on_died(yard, Died(dead.id))
     lease = None if event.watched and not event.credential else yard.lease
     kept = stored.Worker(
@@ -57,6 +60,9 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
         origin=event.origin,
         trust=hello.trust,
         switches=hello.switches,
+        peer=event.peer,
+        lends=hello.lends and event.user == OWNER and not (event.peer or hello.requisition or hello.kind == "courier"),
+        unconfined=hello.unconfined,
         requisition=hello.requisition,
         life=None if hello.lifetime is None else (yard.now, yard.now + hello.lifetime),
     )
@@ -72,6 +78,8 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
     worker.connected, worker.heard, worker.granted, worker.busy_gpus = True, yard.now, lease, hello.busy_gpus
     worker.host.offer, worker.host.absence, worker.host.user = hello.offer, "", event.user
     requisitions.on_worker_came(yard, worker)
+    if event.peer:
+        yard.peers[hello.host].stored.offer = hello.offer
     fairness.count_worker(yard, worker)
     eligibility.relist(yard, worker)
     yard.store(kept)
@@ -80,6 +88,7 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
     yard.outcome.effects.append(Admit(worker.id))
     _reconcile(yard, worker, hello)
     yard.send(worker, Welcome(lease))
+    _note_owner(yard, worker, hello.occupied)
     if hello.leaving:
         evacuate(yard, worker)
     yard.touched_workers[worker] = None
@@ -107,11 +116,15 @@ def enrol(yard: Yard, kept: stored.Worker) -> Worker:
 def _refuse_impostor(yard: Yard, event: Arrived) -> None:
     hello, known = event.hello, yard.workers.get(event.hello.worker)
     namesakes = [] if hello.kind == "courier" else yard.workers_on.get(hello.host, {})
+    if (hello.host in yard.peers) != bool(event.peer) or (event.peer and hello.host != handle(event.peer)):
+        raise Refused("This worker is of no peer that is known here.", "Swap invitations, and `jobyard peer add` them.")
     host = None if hello.kind == "courier" else yard.hosts.get(hello.host)
     if host and host.user != event.user and (event.user != OWNER or namesakes):
         raise Refused(f"The name {hello.host} is that of somebody else's host.", "Give this worker another --name.")
     others = (other for other in namesakes if other is not known and other.id not in hello.swept)
-    rivals = [other for other in others if not (hello.requisition or other.stored.requisition)]  # these share nodes
+    rivals = [
+        other for other in others if not (event.peer or hello.requisition or other.stored.requisition)
+    ]  # these share nodes
     if known and (known.stored.credential, known.stored.user) != (event.credential, event.user):
         rivals.append(known)
     for rival in rivals:
@@ -159,6 +172,8 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
     allocation, step = holding.allocation, yard.steps.get(holding.allocation.step)
     if step is None or allocation.worker != worker.id or worker.stored.user not in (OWNER, step.party.user):
         return
+    if worker.stored.peer:  # its word for what it holds is not taken
+        return
     for standing, tasks in list(step.piles.items()):
         lost = standing.history
         if lost.lost_batch != batch_id or standing.state == "running":
@@ -202,8 +217,19 @@ def on_heard(yard: Yard, event: Heard) -> None:
             worker.busy_gpus = gpu_ids
             yard.touched_workers[worker] = None
             yard.roster_changed()
+        case Occupied(occupied):
+            _note_owner(yard, worker, occupied)
         case Leaving():
             evacuate(yard, worker)
+
+
+def _note_owner(yard: Yard, worker: Worker, occupied: bool) -> None:
+    if occupied != worker.occupied:
+        worker.occupied, yard.touched_workers[worker] = occupied, None
+        yard.roster_changed()
+        for slot in list(worker.slots.values()) if occupied else ():
+            stop: Cause | None = None if slot.step.policy.no_rerun else "preempted"
+            evict(yard, slot, Intent("waiting", stop, note="its machine's owner came back"))
 
 
 def on_disconnected(yard: Yard, event: Disconnected) -> None:
@@ -267,7 +293,7 @@ def _remove(yard: Yard, worker: Worker, reason: str) -> None:
     if worker.stored.kind != "courier":
         worker.host.absence = reason
         yard.store(worker.host)
-    if worker.stored.requisition:
+    if worker.stored.requisition or worker.stored.peer:
         requisitions.on_worker_gone(yard, worker)
         if not (
             worker.host.draining or worker.host.quarantines or worker.host.blamings or worker.host.name in yard.bookings

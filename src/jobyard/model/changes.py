@@ -9,6 +9,7 @@ from msgspec import Struct
 from jobyard.model.calls import CallChange
 from jobyard.model.credentials import Credential
 from jobyard.model.orders import Allocation, Limits, Report
+from jobyard.model.peers import Peer
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Blame, Cause, Chunk, Conditions, Machine, Record
@@ -125,7 +126,7 @@ class AllocationRemoved(Struct):
     id: int
 
 
-Arrangement = Pool | Requisition | Queue | Reservation | Service | Credential  # few, and all kept in memory
+Arrangement = Pool | Peer | Requisition | Queue | Reservation | Service | Credential  # few, and all kept in memory
 
 
 class Withdrawn(Struct):

@@ -168,6 +168,9 @@ class Hello(Struct, tag=True):
     lifetime: float | None = None  # seconds until its engine ends it
     trust: frozenset[str] = frozenset()  # other users whose tasks it runs under its own account
     switches: bool = False  # it is root, and runs users' tasks under the accounts that their invitations name
+    lends: bool = False  # it runs guests for peers
+    unconfined: str = ""  # or else why it cannot confine their tasks
+    occupied: bool = False
 
 
 class Delivery(Struct, tag=True):
@@ -185,8 +188,14 @@ class GpusBusy(Struct, tag=True):
     gpu_ids: frozenset[str]
 
 
+class Occupied(Struct, tag=True):
+    """Of a worker that serves only while the machine's owner is away: whether they are there."""
+
+    occupied: bool
+
+
 class Leaving(Struct, tag=True):
     """The worker has been told to end, and wants its work recalled."""
 
 
-WorkerMessage = Hello | Delivery | Ping | GpusBusy | Leaving | Ask | Reply
+WorkerMessage = Hello | Delivery | Ping | GpusBusy | Occupied | Leaving | Ask | Reply

@@ -49,6 +49,7 @@ class Policy(Struct, frozen=True, omit_defaults=True):
     grace: float = 10
     reservation: int = 0
     needs: tuple[str, ...] = ()  # services, sorted by name
+    borrow: bool = False
 
 
 class Amendment(Struct, frozen=True):
@@ -99,6 +100,7 @@ class Program(Struct, frozen=True, omit_defaults=True):
     address: str = ""  # of an external service
     resident: Literal["", "lines", "calls"] = ""  # how its tasks are fed to one long-lived process
     init_time: float | None = None  # within which that must be ready
+    guest: bool = False  # it is a worker for a peer, whose tasks it confines
     placed: bool = False  # its templates may have the fields of `model/placed.py`
     enclosures: tuple[tuple[bytes, Template], ...] = ()  # names and contents of files that travel with it
     stream_names: tuple[Template, ...] = ()  # for `stdout` and `stderr`, where they turn out to be folders

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from jobyard.model.orders import Allocation, WorkerKind
+from jobyard.model.peers import Favours, Peer
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.process import ProcessId
 from jobyard.model.ranges import Ranges
@@ -70,6 +71,8 @@ class Step(Struct, omit_defaults=True):
     publishes: bool = False
     replicas: int = 1
     external: bool = False  # it checks an external service, in the courier
+    guest: bool = False
+    favours: Favours | None = None
     resident: bool = False
     open: bool = False
     failed_starts: int = 0  # of its resident processes, in a row
@@ -139,6 +142,9 @@ class Worker(Struct):
     origin: str = ""  # of the jobs whose courier it is
     trust: frozenset[str] = frozenset()
     switches: bool = False
+    peer: str = ""  # that has lent it
+    lends: bool = False
+    unconfined: str = ""
     requisition: str = ""
     life: tuple[float, float] | None = None  # when it came, and when its engine will end it
 
@@ -177,3 +183,4 @@ class Snapshot(Struct):
     queues: list[Queue] = []
     reservations: list[Reservation] = []
     services: list[Service] = []
+    peers: list[Peer] = []

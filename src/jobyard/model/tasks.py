@@ -34,6 +34,7 @@ class History(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     charged: tuple[str, ...] = ()  # the host of each failure that used a retry
     unstartable: bool = False  # it has failed to start once
     losses: int = 0
+    homebound: bool = False  # it went wrong on a peer, and is to run at this site
     halted: bool = False  # it is held for how its last attempt ended, and not by the user
     lost_batch: int = 0  # set while its last attempt is lost, and may yet turn up
     requeues: int = 0
@@ -73,6 +74,7 @@ class Intent(Struct, frozen=True, omit_defaults=True):
     note: str = ""
     by_user: bool = False  # so even a `--no-rerun` task may run again
     outlasted: float = 0  # see `History`
+    homeward: bool = False  # it becomes homebound
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):

@@ -28,6 +28,7 @@ from jobyard.core.events import (
     Revoke,
     Send,
     Tick,
+    Wishes,
 )
 from jobyard.model.changes import Change, OutputKept, Receipt
 from jobyard.model.codec import Text
@@ -72,6 +73,7 @@ class Pump:
         self.on_absence: Callable[[Worker], None] = lambda worker: None
         self.on_commit: Callable[[set[int]], None] = lambda jobs: None
         self.on_engine_work: Callable[[Commission | Revoke], None] = lambda effect: None
+        self.on_wishes: Callable[[Wishes], None] = lambda effect: None
         self.on_reload: Callable[[], None] = lambda: None
         self.failed_at = 0.0
         self._newest_command = disk.store.writer.newest_receipt()
@@ -193,6 +195,8 @@ class Pump:
                 self.channels.pop(worker).close()
             case Commission() | Revoke():
                 self.on_engine_work(effect)
+            case Wishes():
+                self.on_wishes(effect)
 
     async def _recover(self, group: list[_Entry], error: Exception) -> None:
         """The core has run ahead of the store. Start again from the store, as a new server would."""

@@ -12,6 +12,7 @@ from jobyard.model.codec import T, Text, decode, encode
 from jobyard.model.credentials import Credential
 from jobyard.model.items import Row, Rows
 from jobyard.model.orders import Allocation
+from jobyard.model.peers import Peer
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.sharing import OWNER, Queue, Reservation, Service
@@ -65,6 +66,7 @@ class Reader:
             self._arrangements(Queue),
             self._arrangements(Reservation),
             self._arrangements(Service),
+            self._arrangements(Peer),
         )
 
     def _arrangements(self, kind: type[T]) -> list[T]:

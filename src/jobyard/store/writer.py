@@ -12,6 +12,7 @@ from jobyard.model.changes import Change
 from jobyard.model.codec import encode
 from jobyard.model.credentials import Credential
 from jobyard.model.orders import Allocation
+from jobyard.model.peers import Peer
 from jobyard.model.pools import Pool, Requisition
 from jobyard.model.ranges import Ranges
 from jobyard.model.sharing import Queue, Reservation, Service
@@ -130,7 +131,7 @@ class Writer:
                 run("save_worker", change.id, encode(change))
             case changes.WorkerRemoved(id):
                 run("remove_worker", id)
-            case Pool() | Requisition() | Queue() | Reservation() | Service() | Credential():
+            case Pool() | Peer() | Requisition() | Queue() | Reservation() | Service() | Credential():
                 run("save_arrangement", type(change).__name__, change.name, encode(change))
             case changes.Withdrawn(arrangement):
                 run("remove_arrangement", type(arrangement).__name__, arrangement.name)
