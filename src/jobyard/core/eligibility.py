@@ -1,6 +1,6 @@
 """Which workers may take which tasks, free room aside."""
 
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
@@ -8,6 +8,7 @@ from jobyard.core.room import Room
 from jobyard.core.state import Claim, Needs, Step, Worker, Yard
 from jobyard.model import where
 from jobyard.model.resources import Offer, Resources, show_amount
+from jobyard.model.sharing import OWNER
 from jobyard.model.stored import WHOLE_HOST, Host, Probation, Quarantine
 from jobyard.model.tasks import Standing
 
@@ -140,13 +141,19 @@ def pile_for(
     return None
 
 
+def known_hosts(yard: Yard, needs: Needs) -> Iterator[Host]:
+    """Those that other users have brought are no concern of this one's."""
+    return (host for host in yard.hosts.values() if host.user in (OWNER, needs.user))
+
+
 def unmet(yard: Yard, needs: Needs) -> str | None:
     """Why no known host could ever run this, if hosts are known and none could."""
     likely = (worker.host for worker in equipped_for(yard, needs) if worker.stored.kind != "courier")
-    if not yard.hosts or any(could_ever(needs, host.name, host.offer) for host in chain(likely, yard.hosts.values())):
+    candidates = chain((host for host in likely if host.user in (OWNER, needs.user)), known_hosts(yard, needs))
+    if not any(known_hosts(yard, needs)) or any(could_ever(needs, host.name, host.offer) for host in candidates):
         return None
     if not (rooms := matching_hosts(yard, needs)):
-        known = {name for host in yard.hosts.values() for name in where.attributes(host.name, host.offer)}
+        known = {name for host in known_hosts(yard, needs) for name in where.attributes(host.name, host.offer)}
         unknown = sorted(where.names(needs.where) - known)
         hint = f" (no host has a label `{unknown[0]}`; text needs quotes)" if unknown else ""
         return f"no host matches --where {needs.where}{hint}"
@@ -157,7 +164,7 @@ def unmet(yard: Yard, needs: Needs) -> str | None:
 
 def matching_hosts(yard: Yard, needs: Needs) -> dict[str, Room]:
     """All that is offered by each known host that meets its `--where`."""
-    hosts = (host for host in yard.hosts.values() if meets(needs.where, host.name, host.offer))
+    hosts = (host for host in known_hosts(yard, needs) if meets(needs.where, host.name, host.offer))
     return {host.name: Room.left(host.offer) for host in hosts}
 
 

@@ -98,9 +98,9 @@ def can_run_here(yard: Yard, needs: Needs) -> bool:
 def _lasting_host_could(yard: Yard, needs: Needs) -> bool:
     """One that is known apart from any pool."""
     return any(
-        could_ever(needs, name, host.offer)
-        and not (yard.workers_on.get(name) and all(each.stored.requisition for each in yard.workers_on[name]))
-        for name, host in yard.hosts.items()
+        could_ever(needs, host.name, host.offer)
+        and not ((workers := yard.workers_on.get(host.name)) and all(each.stored.requisition for each in workers))
+        for host in eligibility.known_hosts(yard, needs)
     )
 
 

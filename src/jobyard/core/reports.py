@@ -23,7 +23,8 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
     still_open = batch.open_tasks() if batch and (not batch.copy or batch.copy.wanted) else Ranges()
     records, chunks = report.records, report.chunks
     if Ranges.of([record.position for record in records] + [chunk.position for chunk in chunks]) - still_open:
-        yard.store(AccountedLate(worker.stored.host, report))  # repeated, or given up
+        if not (worker.is_courier and worker.stored.user):  # that one may give itself any host's name
+            yard.store(AccountedLate(worker.stored.host, report))  # repeated, or given up
         records = [record for record in records if record.position in still_open]
         chunks = [chunk for chunk in chunks if chunk.position in still_open]
     if batch is None:

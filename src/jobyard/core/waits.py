@@ -10,6 +10,7 @@ from jobyard.core.eligibility import (
     asked,
     could_ever,
     in_service,
+    known_hosts,
     matching_hosts,
     nearest_fit,
     offered,
@@ -37,7 +38,8 @@ class Reason(Struct, frozen=True):
 
 def reason(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
     if needs.courier:
-        details = ("Any jobyard command of the job's user starts it there.",) * bool(needs.origin)
+        cure = f"Any jobyard command of its user's starts it there. To stand in for it: jobyard courier {needs.origin}"
+        details = (cure,) * bool(needs.origin)
         summary = "waiting for the courier on " + (needs.origin or "the submitter's host")
         return Reason("waiting", "courier", summary, details)
     return _barred(yard, step, needs) or _unplaced(yard, step, needs, history)
@@ -87,7 +89,7 @@ def _unplaced(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
     life = calendar.life_needed(step.policy, history)
     if needs.borrow and yard.peers and not prospects.can_run_here(yard, replace(needs, borrow=False)):
         return Reason("waiting", "peers", "waiting for a peer to lend a worker", next=("jobyard peer list",))
-    if not (yard.hosts or yard.pools):
+    if not (any(known_hosts(yard, needs)) or yard.pools):
         starts = ("jobyard worker", "jobyard server start --local-worker")
         return Reason("waiting", "hosts", "no worker has joined yet", next=starts)
     if lack := prospects.unmet(yard, needs, life):
@@ -151,7 +153,7 @@ def _without_hosts(yard: Yard, needs: Needs) -> Reason:
         return Reason(
             "waiting", "trust", "no worker that could run them accepts your tasks", details, ("jobyard worker",)
         )
-    hosts = [host for host in yard.hosts.values() if could_ever(needs, host.name, host.offer)][:SHOWN]
+    hosts = [host for host in known_hosts(yard, needs) if could_ever(needs, host.name, host.offer)][:SHOWN]
     views = [standings.host(yard, host) for host in hosts]
     states = tuple(f"{view.name} is {_state_for(view)}" for view in views)
     cures = tuple(f"jobyard host resume {view.name}" for view in views if view.state != "unreachable")

@@ -172,7 +172,7 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
     allocation, step = holding.allocation, yard.steps.get(holding.allocation.step)
     if step is None or allocation.worker != worker.id or worker.stored.user not in (OWNER, step.party.user):
         return
-    if worker.stored.peer:  # its word for what it holds is not taken
+    if worker.stored.peer or allocation.job != step.stored.job:  # it would be sent that job's environment
         return
     for standing, tasks in list(step.piles.items()):
         lost = standing.history
