@@ -142,14 +142,17 @@ def pile_for(
 
 
 def known_hosts(yard: Yard, needs: Needs) -> Iterator[Host]:
-    """Those that other users have brought are no concern of this one's."""
-    return (host for host in yard.hosts.values() if host.user in (OWNER, needs.user))
+    """Those that other users have brought are no concern of this one's, and what a peer lends says nothing."""
+    return (host for host in yard.hosts.values() if host.user in (OWNER, needs.user) and host.name not in yard.peers)
 
 
 def unmet(yard: Yard, needs: Needs) -> str | None:
     """Why no known host could ever run this, if hosts are known and none could."""
     likely = (worker.host for worker in equipped_for(yard, needs) if worker.stored.kind != "courier")
-    candidates = chain((host for host in likely if host.user in (OWNER, needs.user)), known_hosts(yard, needs))
+    candidates = chain(
+        (host for host in likely if host.user in (OWNER, needs.user) and host.name not in yard.peers),
+        known_hosts(yard, needs),
+    )
     if not any(known_hosts(yard, needs)) or any(could_ever(needs, host.name, host.offer) for host in candidates):
         return None
     if not (rooms := matching_hosts(yard, needs)):
