@@ -10,8 +10,11 @@ ANY_COMMIT = 0  # in place of a job's id
 class Watchers:
     def __init__(self) -> None:
         self._events: dict[int, set[asyncio.Event]] = {}
+        self.listeners: list[Callable[[set[int]], None]] = []  # told which jobs each commit has changed
 
     def committed(self, jobs: set[int]) -> None:
+        for listener in self.listeners:
+            listener(jobs)
         for job in (ANY_COMMIT, *jobs):
             for event in self._events.get(job, ()):
                 event.set()

@@ -1,0 +1,51 @@
+"""`shims`."""
+
+import os
+import shlex
+
+import click
+
+from jobyard.cli import exits, streams
+from jobyard.cli.jsonlines import show_json
+from jobyard.cli.text import printable
+from jobyard.cli.usage import Command
+from jobyard.model.errors import Refused
+
+
+@click.command(cls=Command)
+@click.argument("paths", metavar="DIR | SCRIPT...", nargs=-1, required=True)
+@click.option("--check", is_flag=True, help="List each directive of these scripts as honoured, ignored or refused.")
+@click.option("--json", "as_json", is_flag=True, help="With --check: one object a line.")
+def shims(paths: tuple[str, ...], check: bool, as_json: bool) -> int:
+    """Write qsub, qstat and Grid Engine's other commands into a folder.
+
+    With that folder first on PATH, scripts and tools that were made for Grid Engine run on Jobyard.
+
+    Examples:
+      jobyard shims ~/jobyard-shims && export PATH=~/jobyard-shims:$PATH
+      jobyard shims --check jobs/*.sh
+    """
+    if check:
+        return _check(paths, as_json)
+    if len(paths) > 1:
+        raise Refused("The shims go into one folder.", "Give one, or add --check to check scripts.")
+    from jobyard.qcommands.shims import write
+
+    write(folder := os.path.abspath(paths[0]))
+    streams.show([printable(f'Put them first: export PATH={shlex.quote(folder)}:"$PATH"')])
+    return exits.SUCCESS
+
+
+def _check(paths: tuple[str, ...], as_json: bool) -> int:
+    from jobyard.qcommands.check import check
+
+    findings = [finding for path in paths for finding in check(path)]
+    if as_json:
+        show_json(findings)
+    else:
+        streams.show(
+            printable(f"{each.script}:{each.line}: {each.verdict:9} {each.directive}")
+            + printable(f"  ({each.reason})" if each.reason else "")
+            for each in findings
+        )
+    return exits.REFUSED if any(each.verdict == "malformed" for each in findings) else exits.SUCCESS

@@ -1,0 +1,1 @@
+"""Grid Engine's commands, as translations to and from Jobyard's specs and queries."""

@@ -1,0 +1,99 @@
+"""`qstat`: which jobs are meant. The modules that it calls on lay them out."""
+
+from jobyard.client.lean import LeanClient
+from jobyard.model import roster
+from jobyard.model.roster import Entry, Roster
+from jobyard.qcommands import site, tables
+from jobyard.qcommands.options import MAYBE, listed, mingled
+from jobyard.qcommands.output import Failure, show
+
+_ARITIES = {
+    **dict.fromkeys(("-xml", "-f", "-r", "-ne", "-ncb"), 0),
+    **dict.fromkeys(("-u", "-s", "-q", "-g", "-pe", "-explain"), 1),
+    "-j": MAYBE,
+}
+_HOLDS = {"hu": roster.HELD, "hj": roster.BLOCKED, "hd": roster.BLOCKED, "ho": 0, "hs": 0, "ha": 0}
+_MOST_UNGROUPED = 1_000_000
+
+
+def qstat(words: list[str]) -> int:
+    given, others = mingled(words, _ARITIES)
+    if others and "-j" not in given:
+        raise Failure(f'invalid option argument "{others[0]}"')
+    client = LeanClient()
+    if "-j" in given:
+        from jobyard.qcommands.details import details
+
+        return details(client, listed(" ".join([given["-j"], *others])), "-xml" in given)
+    if "c" in given.get("-g", ""):
+        from jobyard.qcommands.cluster import queue_summary
+
+        show(queue_summary(client, listed(given.get("-q", "")), "-xml" in given))
+        return 0
+    found = _chosen(client, given)
+    running = [entry for entry in found.entries if entry.marks & roster.RUNNING]
+    pending = [entry for entry in found.entries if not entry.marks & roster.RUNNING] if running else found.entries
+    if "d" in given.get("-g", ""):
+        pending = _ungrouped(pending)
+    if "-xml" in given:
+        from jobyard.qcommands.job_lists import job_lists
+
+        show(job_lists(running, pending, found.me, requests="-r" in given))
+    elif "-f" in given:
+        from jobyard.qcommands.cluster import by_instance
+
+        show(by_instance(client, running, pending, found.me))
+    elif found.entries:
+        rows = tables.rows(entries := running + pending, found.me)
+        if "-r" in given:
+            from jobyard.qcommands.details import with_requests
+
+            rows = with_requests(client, entries, rows)
+        show([*tables.HEADER, *rows])
+    return 0
+
+
+def _chosen(client: LeanClient, given: dict[str, str]) -> Roster:
+    users, kinds = listed(given.get("-u", "")), given.get("-s", "a")
+    found = client.roster(everyone=bool(users))
+    if "-s" in given:
+        found.entries = _of_kinds(found.entries, kinds)
+    if "z" in kinds:  # asked second, so that a job which ends meanwhile is in neither list twice, and in one at least
+        ended = client.roster(everyone=bool(users), ended=True).entries
+        gone = {entry.job for entry in ended}
+        found.entries = [entry for entry in found.entries if entry.job not in gone] + ended
+    if users and "*" not in users:
+        from jobyard.qcommands.selection import of_users
+
+        found.entries = of_users(found, users)
+    if queues := listed(given.get("-q", "")):
+        known = [queue.name for queue in client.queues()]
+        meant = {site.queue_shown(site.queue_meant([queue], known)) for queue in queues}
+        found.entries = [entry for entry in found.entries if "*" in queues or site.queue_shown(entry.queue) in meant]
+    return found
+
+
+def _of_kinds(entries: list[Entry], kinds: str) -> list[Entry]:
+    rest, marks = kinds.replace(",", ""), 0
+    for name, mark in _HOLDS.items():
+        if name in rest:
+            rest, marks = rest.replace(name, ""), marks | mark
+    if not set(rest) <= set("prszha"):
+        raise Failure(f'invalid option argument "-s {kinds}"')
+    marks |= (roster.HELD | roster.BLOCKED) * ("h" in rest) | roster.RUNNING * ("r" in rest or "a" in rest)
+    pending = "p" in rest or "a" in rest
+    return [entry for entry in entries if entry.marks & marks or (pending and not entry.marks & roster.RUNNING)]
+
+
+def _ungrouped(entries: list[Entry]) -> list[Entry]:
+    from msgspec.structs import replace
+
+    from jobyard.model.ranges import Ranges
+
+    if sum(len(entry.array.tasks) for entry in entries if entry.array) > _MOST_UNGROUPED:
+        raise Failure(f"qstat: -g d lists up to {_MOST_UNGROUPED:,} tasks. Leave it out.")
+    return [
+        replace(entry, array=entry.array and replace(entry.array, tasks=Ranges([position, position + 1])))
+        for entry in entries
+        for position in (entry.array.tasks if entry.array else [0])
+    ]
