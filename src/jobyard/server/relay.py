@@ -7,7 +7,7 @@ from functools import partial
 
 from jobyard.core.state import Batch
 from jobyard.model import errands
-from jobyard.model.errands import Ask, Errand, FetchCheckpoint, Reply, Scope
+from jobyard.model.errands import Ask, Errand, FetchBlob, FetchCheckpoint, Reply, Scope
 from jobyard.model.records import Chunk
 from jobyard.server.census import BESIDE_THE_SERVER, Sender
 from jobyard.server.disk import Disk
@@ -44,6 +44,10 @@ class Relay:
         elif isinstance(ask.request, FetchCheckpoint):
             where = (batch.slot.allocation.job, batch.slot.step.id, ask.position, batch.history.checkpoint)
             asker.send(ask.answered(await self._disk(partial(_checkpoint_chunk, *where, ask.request.after))))
+        elif isinstance(wanted := ask.request, FetchBlob):
+            job = batch.slot.allocation.job
+            block = await self._disk(lambda store: store.calls.block(job, wanted.key, wanted.offset))
+            asker.send(ask.answered(block) if block else ask.refused("a blob that its job does not have"))
         else:
             errand, key = Errand(ask, await self._scope(batch, ask.position)), (ask.batch, ask.serial)
             pending = self.pending[key] = _Pending(errand, asker, Sender.of(batch.slot.step.job.stored))

@@ -28,6 +28,7 @@ from jobyard.server.desk import request_shape
 from jobyard.server.disk import Disk
 from jobyard.server.gate import Gate
 from jobyard.server.gauge import Gauge
+from jobyard.server.patrons import Patrons
 from jobyard.server.pools import PoolDriver
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
@@ -59,6 +60,7 @@ class Server:
         self.salvage = Salvage(home, self.yard_id, self.pump)
         self.crew: Crew = Crew(home, self.pump, self.relay, self.salvage, settings)
         self.watchers = Watchers()
+        self.patrons = Patrons(self.pump, self.disk)
         self.gauge = Gauge(self.pump)
         self.census = Census()
         self.pools = PoolDriver(self)
@@ -96,6 +98,7 @@ class Server:
             self._on_reload()
             self.gate.remove_strangers()
             await self._await_local_worker()
+            self.patrons.watch_all()
             self.ready.set()
             on_ready()
             lasting = (self._keep_house(), self._keep_place(), self.summoner.run(), self.salvage.keep_watch())
