@@ -34,6 +34,15 @@ def test_a_job_may_leave_rerunning_to_its_queue():
     assert "contradict" in refusal(rerun=True, no_rerun=True)
 
 
+def test_borrowing_needs_a_sandbox_and_cannot_be_switched_on_later():
+    step = step_of(borrow=True, outputs="x")
+    assert step.policy.borrow and step.program.staging
+    for absolute in ("outputs", "stdout", "stdin"):
+        assert "out of reach" in refusal(borrow=True, inputs="x", **{absolute: "/data/x"})
+    with pytest.raises(Refused):
+        amend({"borrow": True})
+
+
 def test_a_job_file_has_one_project_and_services_step_by_step():
     text = "defaults: {project: maps}\nsteps:\n  a: {command: a, needs: [db, web]}\n  b: {command: b%s}\n"
     spec = job_of(text % "").spec

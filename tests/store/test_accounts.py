@@ -132,6 +132,17 @@ def test_a_forgotten_job_keeps_its_figures_and_loses_its_name(store, commit):
     ]
 
 
+def test_what_is_lent_and_borrowed_is_told_by_peer_and_a_peer_is_no_user(store, commit):
+    commit(*submitted(2, user="@north"), ended(ran(), job=2, cause="preempted", outcome="waiting"))
+    commit(ended(ran(0, wall=30), host="@north"), ended(ran(1)))
+    assert [(each.subject, each.heading, each.spent) for each in bookings(store, "peer")] == [
+        (Subject(peer="north", direction="borrowed"), "ok", spent(1, 30)),
+        (Subject(peer="north", direction="lent"), "served", spent(1, 10)),
+    ]
+    for by in ("user", "project", "job"):
+        assert [each.spent for each in bookings(store, by)] == [spent(2, 40)]
+
+
 def test_a_reservation_is_booked_for_each_host_unless_it_never_began(store, commit):
     terms, portions = ReservationTerms("ada", 60), (Portion("c1", HELD), Portion("c2", HELD))
     for id, end in ((1, NOON + 60), (2, NOON - 5)):

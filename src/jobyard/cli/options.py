@@ -99,7 +99,10 @@ POLICY: Table = {
 # What they may not.
 AT_SUBMISSION: Table = {
     "Pacing": {"--hold": "Start nothing until the job is released."},
-    "Sharing": {"--project NAME": "What usage counts it toward."},
+    "Sharing": {
+        "--project NAME": "What usage counts it toward.",
+        "--borrow": "It may run at a peer's, which gets the command, --in and --env. Implies --sandbox.",
+    },
 }
 
 

@@ -12,15 +12,15 @@ from jobyard.wire.sharing import ReadUsage, UsagePage
 def read_usage(link: Link, by: By, since: Moment | None, until: Moment | None) -> list[Usage]:
     if by not in get_args(By):
         raise Refused(f"Usage cannot be told by {by}.", f"Give one of these: {', '.join(get_args(By))}.")
-    request, accounts = ReadUsage(by, *read_period(since, until)), dict[object, Usage]()
+    request, accounts = ReadUsage(by, *read_period(since, until)), dict[tuple[str | int, str | None], Usage]()
     while True:
         page = link.ask(request, UsagePage)
         for booking in page.bookings:
-            if (key := getattr(booking.subject, by)) not in accounts:
+            if (key := (getattr(booking.subject, by), booking.subject.direction)) not in accounts:
                 accounts[key] = Usage(booking.subject)
             _enter(accounts[key], booking)
         if page.cursor is None:
-            return sorted(accounts.values(), key=lambda usage: getattr(usage.subject, by))
+            return [accounts[key] for key in sorted(accounts)]
         request.cursor = page.cursor
 
 

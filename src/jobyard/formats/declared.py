@@ -39,6 +39,7 @@ class Declarations:
         self._storage = draft.storage
         self._cache = is_on(given, "cache")
         self._verifier = given["replicas"] if replicas > 1 else given.get("check")  # what holds outputs back
+        self._borrows = is_on(given, "borrow")
         self._sample = [*next(source.tasks(), [b""] * (len(source.columns) + 3)), *UNKNOWNS]
         typed = [self._read(use, key, compiler) for key in FILES for use in uses(given, key)]
         ready_made = [
@@ -48,6 +49,7 @@ class Declarations:
         ]
         self._sandboxed = (
             is_on(given, "sandbox")
+            or self._borrows
             or draft.storage
             or self._verifier is not None
             or any(file.is_url or file.declared.name for file in (*typed, *ready_made))
@@ -59,6 +61,12 @@ class Declarations:
         streams = list(self._streams(program))
         declared = self.files + [stream for stream in streams if self._counts(stream)]
         self.files += streams
+        for file in self.files if self._borrows else ():
+            if (file.written or file.is_stream) and not file.declared.name:
+                raise file.option.refused(
+                    "with --borrow it may run at a peer's, where an absolute path is out of reach",
+                    "Give a relative path.",
+                )
         for stream in (stream for stream in streams if stream.written and stream.declared.name):
             if "checkpoint_at" in self._given:
                 raise stream.option.refused(

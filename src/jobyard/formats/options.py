@@ -68,6 +68,7 @@ class Options(PolicyOptions, total=False):
     shell: bool | None
     name: str | None
     project: str | None
+    borrow: bool | None
     cwd: Word | None
     make_cwd: bool | None
     env: Sequence[str] | Mapping[str, Item | None] | None

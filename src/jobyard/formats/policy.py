@@ -223,6 +223,7 @@ _READERS: dict[str, Callable[[Option], Any]] = {
     "queue": read_name,
     "reservation": lambda option: option.whole(1),
     "needs": _services,
+    "borrow": Option.flag,
     "priority": lambda option: option.whole(-MAX_AMOUNT),
     "max_running": lambda option: option.whole(1),
     "max_failures": lambda option: option.whole(1),

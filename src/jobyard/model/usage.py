@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from jobyard.model.codec import Text
 from jobyard.model.records import Cause
 
-By = Literal["user", "project", "job", "host"]
+By = Literal["user", "project", "job", "host", "peer"]
 
 # Time is booked under its attempt's cause, or else under one of these.
 SERVED, RESERVED = "served", "reserved"
@@ -43,6 +43,8 @@ class Subject(Struct, array_like=True):
     job: int | None = None
     host: str | None = None
     name: Text | None = None  # unless the job is forgotten
+    peer: str | None = None
+    direction: Literal["borrowed", "lent"] | None = None  # of a peer, which has an account for each
 
 
 class Booking(Struct, array_like=True):

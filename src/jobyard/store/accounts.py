@@ -8,6 +8,7 @@ from typing import Any
 from jobyard.model.changes import Circumstances, Judgement
 from jobyard.model.codec import Text, decode
 from jobyard.model.orders import Allocation
+from jobyard.model.peers import handle
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Record
 from jobyard.model.resources import Resources
@@ -22,6 +23,7 @@ from jobyard.store.spans import runs_of
 QUARTER = 900  # seconds. In every time zone, a day begins with one
 SLICE_ROWS = 20_000  # read at a time, so that a long period holds up nothing else for long
 _END_OF_TIME = 2**62
+_PEER = handle("")
 
 
 class Accounts:
@@ -39,7 +41,7 @@ class Accounts:
         groups: dict[tuple[str, float, float], list[Record]] = defaultdict(list)
         for each in records:
             heading: str = judgements[each.position].cause
-            if job.service:
+            if job.service or job.user.startswith(_PEER):  # these are meant to run until they are stopped
                 heading = SERVED
             elif each.checkpointed and heading != "ok" and judgements[each.position].outcome != "spare":
                 heading = "checkpointed"  # however it ended, the next attempt goes on from there
@@ -76,13 +78,7 @@ class Accounts:
             first=first,
             last=_END_OF_TIME if last is None else last,
         )
-        bookings = []
-        for user, project, job, host, name, heading, *amounts in rows:
-            if by == "job":
-                subject = Subject(user, project, job, name=None if name is None else Text.of(name))
-            else:
-                subject = Subject(**{by: {"user": user, "project": project, "host": host}[by]})
-            bookings.append(Booking(subject, heading, Spent(*amounts)))
+        bookings = [Booking(_subject(by, *row[:5]), row[5], Spent(*row[6:])) for row in rows]
         return bookings, None if last is None else last + 1
 
     def _book(self, account: tuple[int, str, str, str, str], held: Resources, records: list[Record], sign: int) -> None:
@@ -110,3 +106,18 @@ class Accounts:
         for (report, host, judgement), records in reports.items():
             allocation = decode(self._database.value("circumstances", report), Circumstances).allocation
             self.charge(allocation, host, records, {each.position: judgement for each in records}, sign)
+
+
+def _subject(by: By, user: str, project: str, job: int, host: str, name: bytes | None) -> Subject:
+    match by:
+        case "user":
+            return Subject(user=user)
+        case "project":
+            return Subject(project=project)
+        case "job":
+            return Subject(user, project, job, name=None if name is None else Text.of(name))
+        case "host":
+            return Subject(host=host)
+        case "peer" if user.startswith(_PEER):
+            return Subject(peer=user.removeprefix(_PEER), direction="lent")
+    return Subject(peer=host.removeprefix(_PEER), direction="borrowed")

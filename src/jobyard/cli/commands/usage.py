@@ -45,7 +45,7 @@ def usage(by: By, since: str | None, until: str | None, as_json: bool, as_csv: b
 
 
 def _keys(by: By) -> tuple[str, ...]:
-    return ("job", "name", "user", "project") if by == "job" else (by,)
+    return {"job": ("job", "name", "user", "project"), "peer": ("peer", "direction")}.get(by, (by,))
 
 
 def _figures(by: By, usage: Usage) -> dict[str, object]:

@@ -20,12 +20,24 @@ SELECT last_quarter FROM usage WHERE last_quarter >= ? ORDER BY last_quarter LIM
 
 -- name: usage
 -- A row that reaches across an end of the period counts in proportion, and its attempts where the last of them ended.
+-- What is lent to a peer has @ and its name as the user, and what is borrowed has that as the host.
 SELECT user, project, job_id, host, CASE :by WHEN 'job' THEN (SELECT name FROM jobs WHERE id = job_id) END, heading,
     sum(count * (ended < :until)), total(wall * part), total(cpu * part), total(allocated_cpu * part),
     total(memory * part), total(allocated_memory * part), total(gpu * part)
 FROM (
     SELECT *, coalesce((min(ended, :until) - max(started, :since)) / (ended - started), 1) AS part FROM usage
     WHERE last_quarter BETWEEN :first AND :last AND ended >= :since AND started < :until AND count != 0
-        AND (job_id OR :by != 'job') AND user = coalesce(:only, user)
+        AND user = coalesce(:only, user)
+        AND CASE :by
+            WHEN 'host' THEN 1
+            WHEN 'peer' THEN user GLOB '@*' OR host GLOB '@*'
+            ELSE user NOT GLOB '@*' AND (job_id OR :by != 'job')
+        END
 )
-GROUP BY CASE :by WHEN 'user' THEN user WHEN 'project' THEN project WHEN 'job' THEN job_id ELSE host END, heading;
+GROUP BY heading, CASE :by
+    WHEN 'user' THEN user
+    WHEN 'project' THEN project
+    WHEN 'job' THEN job_id
+    WHEN 'host' THEN host
+    ELSE iif(user GLOB '@*', 'lent ' || user, host)
+END;
