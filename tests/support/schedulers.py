@@ -98,7 +98,10 @@ class GridEngine(Scheduler):
         self.prefix = [str(SCRIPTS / "gridengine.sh"), "exec"]
 
     def _descriptions(self):
-        return re.findall(r"^job_number: +(\d+)(.*?)(?=^====|\Z)", self("qstat", "-j", "*", check=False), re.M | re.S)
+        """`qstat -j` goes on showing a job for a moment after it has ended."""
+        unfinished = re.findall(r"^ *(\d+) ", self("qstat", "-u", "*"), re.M)
+        shown = re.findall(r"^job_number: +(\d+)(.*?)(?=^====|\Z)", self("qstat", "-j", "*", check=False), re.M | re.S)
+        return [(id, description) for id, description in shown if id in unfinished]
 
 
 @contextmanager

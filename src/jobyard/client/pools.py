@@ -31,9 +31,9 @@ class Pools:
         """Asks for workers again at once, after failures have paused it."""
         self._steer("resume", name)
 
-    def remove(self, name: str) -> bool:
+    def remove(self, name: str, *, force: bool = False) -> bool:
         """Its workers are cancelled, and their tasks run again elsewhere. Says whether the engine has finished that."""
-        return bool(self._steer("remove", name))
+        return bool(self._steer("remove", name, force))
 
     def list(self) -> list[PoolInfo]:
         return self._link.ask(requests.ListPools(), list[PoolInfo])
@@ -46,5 +46,5 @@ class Pools:
             raise Refused(f"There are {len(names) or 'no'} pools.", cure)
         return names[0]
 
-    def _steer(self, action: Literal["test", "resume", "remove"], name: str) -> int:
-        return self._link.ask(requests.SteerPool(new_id(), action, pool_name(name)), int)
+    def _steer(self, action: Literal["test", "resume", "remove"], name: str, force: bool = False) -> int:
+        return self._link.ask(requests.SteerPool(new_id(), action, pool_name(name), force), int)

@@ -108,13 +108,14 @@ class Engine(ABC):
                 raise EngineError(f"{title} printed more than {MOST_OUTPUT >> 20}M", doubtful=True)
             printed = _text(stdout)
             if status:
-                words = in_short(_text(stderr) or printed)
-                doubtful = not 0 < status < 124 and status not in (126, 127, 255)
-                raise EngineError(
-                    f"{title} failed: {words}" if words else f"{title} failed with status {status}, and said nothing",
-                    doubtful or bool(_NO_ANSWER.search(words)),
-                )
+                raise _failure(title, status, in_short(_text(stderr) or printed))
             return printed
+
+
+def _failure(title: str, status: int, words: str) -> EngineError:
+    killed = status < 0 or status == 124 or 128 < status < 255  # 124 is from `timeout`, in a site's wrapper
+    complaint = words if words.startswith(title) else f"{title} failed: {words or f'status {status}, and no word'}"
+    return EngineError(complaint, doubtful=killed or bool(_NO_ANSWER.search(words)))
 
 
 def id_in(printed: str, pattern: str, title: str) -> str:

@@ -46,5 +46,4 @@ class PoolInfo(Struct):
 
 class PoolAddition(Struct):
     name: str
-    listen: str | None = None  # if the server has begun to listen there
-    local_worker_stopped: bool = False
+    listen: str | None = None  # for a cluster: where its workers connect, while the local worker is off

@@ -96,7 +96,7 @@ class Liaison:
                 await self._server.disk(partial(self._write_script, requisition))
                 answer = EngineAnswered(name, await self._engine.submit(self._submission(requisition)))
             except OSError as error:
-                answer = EngineAnswered(name, complaint=f"its script cannot be written: {error}")
+                answer = EngineAnswered(name, complaint=f"it could not be submitted: {error}")
             except EngineError as error:
                 answer = EngineAnswered(name, complaint=error.complaint, doubtful=error.doubtful)
         self._owed = True  # a refusal may be wrong too
@@ -156,8 +156,8 @@ class Liaison:
             if ids:
                 try:
                     await self._engine.cancel(ids)
-                except EngineError as error:
-                    log.info("pool %s: %s", self.terms.name, error.complaint)
+                except (EngineError, OSError) as error:
+                    log.info("pool %s: %s", self.terms.name, error)
 
     async def _watch(self) -> None:
         unsettled: set[tuple[str, str]] = set()
@@ -186,10 +186,10 @@ class Liaison:
         began, prefix, self._owed = self._pump.now(), f"{self._prefix}{self.terms.name}-", False
         try:
             listed = await self._engine.jobs(prefix)
-        except EngineError as error:
-            if error.complaint != self.complaint:
-                log.warning("pool %s: %s", self.terms.name, error.complaint)
-            self.complaint, self._owed = error.complaint, True
+        except (EngineError, OSError) as error:
+            if str(error) != self.complaint:
+                log.warning("pool %s: %s", self.terms.name, error)
+            self.complaint, self._owed = str(error), True
             return
         # The prefix of the pool `a` also begins the names of the pool `a-b`.
         ours = (job for job in listed if job.name.removeprefix(prefix).isdecimal())

@@ -66,6 +66,14 @@ def trials(yard: Yard, pool: PoolState, last: int, dossiers: Dossiers) -> list[P
     return found
 
 
+def complete(pools: list[PoolInfo], dossiers: Dossiers) -> None:
+    """On the store's thread. The core knows that a worker did not come, and only its log knows why."""
+    for pool in (pool for pool in pools if pool.failures):
+        read_dossiers(pool.failures, dossiers)
+        if (latest := pool.failures[-1]).last_words and pool.reason == latest.reason:
+            pool.reason += ": " + "; ".join(latest.last_words.splitlines()[-2:])
+
+
 def read_dossiers(workers: list[PoolWorker], dossiers: Dossiers) -> None:
     """On the store's thread."""
     for worker in workers:

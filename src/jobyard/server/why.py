@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from jobyard.core.explain import Delay
+from jobyard.core.waits import Reason
 from jobyard.model.codec import Text
 from jobyard.model.sharing import OWNER
 from jobyard.model.tasks import State
@@ -83,15 +84,18 @@ def _delay(store: Store, target: Target, delay: Delay) -> Finding:
         )
         finding.details += filter(None, [past[-1].record.error])
     if reason.requisition and target.job.user == OWNER:
-        finding.details += _from_log(store, reason.requisition, said=" ".join(reason.details))
+        finding.details += _from_dossier(store, reason)
     return finding
 
 
-def _from_log(store: Store, requisition: str, said: str) -> list[str]:
-    """Of a pool's worker that has not come."""
-    lines = [line for line in store.dossiers.last_words(requisition).splitlines() if line not in said]
-    log = legible(store.dossiers.log(requisition))
-    return [f"Its log, {log}, ends:", *(f"| {line}" for line in lines[-LOG_LINES:])] if lines else []
+def _from_dossier(store: Store, reason: Reason) -> list[str]:
+    """Of the pool's worker that runs the task, or that has not come."""
+    name, dossiers, said = reason.requisition, store.dossiers, " ".join(reason.details)
+    if not (id := dossiers.engine_id(name)):
+        return []
+    words = dossiers.last_words(name) if reason.state == "waiting" else ""
+    lines = [f"| {line}" for line in words.splitlines() if line not in said][-LOG_LINES:]
+    return [f"The worker {name} is the engine's job {id}, whose log is {legible(dossiers.log(name))}", *lines]
 
 
 def _failed_chores(store: Store, target: Target) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ class AddPool(Command):
 class SteerPool(Command):
     action: Literal["test", "resume", "remove"]
     name: str
+    force: bool = False  # of a removal: the user vouches that the engine has none of its jobs
 
 
 class ListPools(Request):

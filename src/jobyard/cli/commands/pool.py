@@ -14,7 +14,8 @@ from jobyard.cli.usage import Group
 from jobyard.client import Client
 from jobyard.model.engines import EngineKind
 from jobyard.model.pool_views import PoolInfo, PoolWorker
-from jobyard.model.units import counted, show_duration, show_size
+from jobyard.model.resources import show_amount
+from jobyard.model.units import MILLI, show_duration
 
 _TERMS: options.Table = {
     "Each worker": {
@@ -44,11 +45,8 @@ _PROGRESS = {"submitting": "is being submitted", "queued": "is queued", "startin
 
 
 def _sizes(of: PoolInfo | PoolWorker) -> list[str]:
-    return [
-        f"{of.cpus:g} CPU{'s' * (of.cpus != 1)}" if of.cpus else "",
-        show_size(of.mem_bytes) if of.mem_bytes else "",
-        counted(of.gpus, "GPU") if of.gpus else "",
-    ]
+    amounts = {"cpus": (of.cpus or 0) * MILLI, "mem": of.mem_bytes, "gpus": (of.gpus or 0) * MILLI}
+    return [show_amount(resource, round(amount)) for resource, amount in amounts.items() if amount]
 
 
 def _terms(pool: PoolInfo) -> str:
@@ -58,8 +56,6 @@ def _terms(pool: PoolInfo) -> str:
 
 
 def _reason(pool: PoolInfo) -> str:
-    if pool.reason and pool.failures and pool.reason.endswith(pool.failures[-1].reason):
-        return ": ".join([pool.reason, *pool.failures[-1].last_words.splitlines()[-1:]])
     return pool.reason or next((worker.reason for worker in pool.workers if worker.reason), "")
 
 
@@ -105,10 +101,8 @@ def add(engine: str, arguments: tuple[str, ...], as_json: bool, **typed: Any) ->
         return
     lines = [f"Pool {added.name} is added. To try it: jobyard pool test {added.name}"]
     if added.listen:
-        lines.append(f"TLS is now on: the server listens for its workers on {added.listen}.")
-    if added.local_worker_stopped:
-        lines.append("The local worker is now off, so no task runs on this host. To undo that:")
-        lines.append("  jobyard server start --local-worker")
+        lines.append(f"TLS is on: the server listens for its workers on {added.listen}.")
+        lines.append("The local worker is off, so no task runs here. To undo that: jobyard server start --local-worker")
     streams.show(lines)
 
 
@@ -157,7 +151,7 @@ def _progress(trial: PoolWorker) -> str:
 def _outcome(trial: PoolWorker) -> Iterator[str]:
     where = printable(f" on {trial.host}" * bool(trial.host))
     if trial.state == "passed":
-        yield f"Worker {trial.name} came{where}, and offered {', '.join(filter(None, _sizes(trial)))}."
+        yield f"Worker {trial.name} came{where}, and offered {', '.join(_sizes(trial))}."
         return
     yield f"Worker {trial.name} failed{where}: {printable(trial.reason)}"
     evidence = {"last words": trial.last_words, "engine job": trial.engine_job}
@@ -178,7 +172,8 @@ def resume(name: str) -> None:
 
 @pool.command()
 @click.argument("name")
-def remove(name: str) -> None:
+@click.option("--force", is_flag=True, help="Its engine is gone: forget its jobs without seeing them end.")
+def remove(name: str, force: bool) -> None:
     """Remove a pool, and cancel its workers.
 
     Tasks that run on them are stopped, to run elsewhere.
@@ -187,7 +182,7 @@ def remove(name: str) -> None:
       jobyard pool remove slurm
     """
     client = Client()
-    if client.pools.remove(name):
+    if client.pools.remove(name, force=force):
         lines = [f"Pool {name} is removed."]
     else:
         lines = [f"Pool {name} is being removed. `jobyard pool list` shows it until its engine has none of its jobs."]

@@ -1,8 +1,9 @@
 """Pools."""
 
 import asyncio
+import math
 
-from jobyard.core.events import PoolAdded, PoolSteered
+from jobyard.core.events import EnginePolled, PoolAdded, PoolSteered
 from jobyard.model.errors import Refused
 from jobyard.model.pool_views import PoolAddition, PoolInfo, PoolWorker
 from jobyard.server import pool_views
@@ -21,14 +22,11 @@ async def add(visit: Visit, request: requests.AddPool) -> PoolAddition:
 async def _add(visit: Visit, request: requests.AddPool) -> PoolAddition:
     """The settings go first, so that a crash in between leaves no pool whose workers cannot connect."""
     server, terms = visit.server, request.terms
-    addition = PoolAddition(terms.name)
     if terms.engine.on_a_cluster and terms.name not in visit.yard.pools:
-        before = server.crew.settings.server
-        changes: dict[str, str | bool] = {"listen": "0.0.0.0:0"} if before.address() is None else {}
-        info = await server.configure(changes | {"local-worker": False})
-        addition = PoolAddition(terms.name, info.listen if changes else None, before.local_worker)
+        listening: dict[str, str | bool] = {} if server.crew.settings.server.address() else {"listen": "0.0.0.0:0"}
+        await server.configure(listening | {"local-worker": False})
     await server.pump.request(PoolAdded(terms), request.id)
-    return addition
+    return PoolAddition(terms.name, server.info().listen if terms.engine.on_a_cluster else None)
 
 
 @answers(requests.SteerPool)
@@ -41,6 +39,8 @@ async def steer(visit: Visit, request: requests.SteerPool) -> int:
     answer = await visit.server.pump.request(PoolSteered(request.action, request.name), request.id)
     if request.action != "remove":
         return answer
+    if request.force:
+        visit.server.pump.post(EnginePolled(request.name, math.inf, []))
     await visit.server.watchers.until(lambda: request.name not in visit.yard.pools, REMOVAL_SECONDS)
     return int(request.name not in visit.yard.pools)
 
@@ -53,7 +53,7 @@ async def list_pools(visit: Visit, _: requests.ListPools) -> list[PoolInfo]:
         pool_views.pool_info(visit.yard, pool, dossiers, complaints.get(name, ""))
         for name, pool in sorted(visit.yard.pools.items())
     ]
-    await server.disk(lambda _: pool_views.read_dossiers([each for pool in pools for each in pool.failures], dossiers))
+    await server.disk(lambda _: pool_views.complete(pools, dossiers))
     return pools
 
 
