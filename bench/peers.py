@@ -1,5 +1,6 @@
 """The yardstick, and the other tools that run commands. Each returns tasks a second, or for a pipeline its seconds."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from bench.harness import CHECKOUT, SLOTS, Plan, timed, verify
 PROGRAMS = Path(__file__).parent / "programs"
 XARGS, PARALLEL, HYPERQUEUE = "xargs -P", "GNU parallel", "HyperQueue"
 MAKE, SNAKEMAKE = "make -j", "Snakemake"
+RAY, DASK = "Ray", "Dask"
 
 _COMMANDS = {
     XARGS: "xargs",
@@ -21,6 +23,8 @@ _COMMANDS = {
     MAKE: "make",
     SNAKEMAKE: str(CHECKOUT / "build" / "snakemake" / "bin" / "snakemake"),
 }
+_CALLERS_PYTHON = str(CHECKOUT / "build" / "callers" / "bin" / "python")
+_CALLERS_MODULES = {RAY: "ray", DASK: "distributed"}
 _LOOPBACK_ALONE = (
     *("unshare", "--net", "--uts", *(["--map-root-user"] if os.geteuid() else [])),
     *("sh", "-ec", 'hostname localhost; ip link set lo up; exec "$@"', "sh"),
@@ -77,10 +81,18 @@ def snakemake(folder: Path) -> float:
     return timed(_COMMANDS[SNAKEMAKE], "--cores", SLOTS, cwd=folder, env=env).seconds
 
 
+def calls(executor: str, work: dict[str, int], **options) -> dict[str, float]:
+    """The seconds of each kind of work. An executor that listens on ports gets a network of its own."""
+    python = (*_LOOPBACK_ALONE, _CALLERS_PYTHON) if executor in _CALLERS_MODULES else (sys.executable,)
+    printed = timed(*python, PROGRAMS / "calls.py", executor, json.dumps(work), **options).output
+    return json.loads(printed.splitlines()[-1])
+
+
 def _why_missing(peer: str) -> str | None:
-    if peer != HYPERQUEUE:
+    if peer in _COMMANDS:
         return None if _works(_COMMANDS[peer], "--version") else "not installed"
-    if not find_spec("hyperqueue"):
+    module = _CALLERS_MODULES.get(peer)
+    if not (_works(_CALLERS_PYTHON, "-c", f"import {module}") if module else find_spec("hyperqueue")):
         return "not installed"
     return None if _works(*_LOOPBACK_ALONE, "true") else "no network namespace"
 

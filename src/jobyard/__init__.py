@@ -4,9 +4,29 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # `typing` is slow to import, and every process passes through here
 if TYPE_CHECKING:
-    from jobyard.client import Client, Job, JobyardError, Refused, Unreachable
+    from jobyard.client import (
+        Broken,
+        CallFailed,
+        Client,
+        Executor,
+        Job,
+        JobyardError,
+        Refused,
+        Unreachable,
+        register_joblib,
+    )
 
-__all__ = ["Client", "Job", "JobyardError", "Refused", "Unreachable"]
+__all__ = [
+    "Broken",
+    "CallFailed",
+    "Client",
+    "Executor",
+    "Job",
+    "JobyardError",
+    "Refused",
+    "Unreachable",
+    "register_joblib",
+]
 __version__ = "0.1.0"
 
 

@@ -4,6 +4,10 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
+    from jobyard.client.calls.executor import Executor as Executor
+    from jobyard.client.calls.executor import register_joblib as register_joblib
+    from jobyard.client.calls.outcomes import Broken as Broken
+    from jobyard.client.calls.outcomes import CallFailed as CallFailed
     from jobyard.client.client import Client as Client
     from jobyard.client.job import Job as Job
     from jobyard.client.job import Update as Update
@@ -14,6 +18,8 @@ if TYPE_CHECKING:
     from jobyard.model.errors import Unreachable as Unreachable
 
 _MODULES = {
+    "jobyard.client.calls.executor": ("Executor", "register_joblib"),
+    "jobyard.client.calls.outcomes": ("Broken", "CallFailed"),
     "jobyard.client.client": ("Client",),
     "jobyard.client.job": ("Job", "Update"),
     "jobyard.client.prepared": ("PlannedTask", "Prepared"),

@@ -15,7 +15,7 @@ from jobyard.model.tasks import History, Intent, Standing
 # A batch costs as much as four spawns. Batches grow with their slot's age, beside which the delay to others is small.
 SHORTEST_BATCH, LONGEST_BATCH, BATCH_PER_AGE = 0.05, 0.2, 0.25
 NOT_WORTH_SHARING = 0.01  # seconds of work
-MOST_TASKS = 500  # in a batch
+MOST_TASKS, MOST_FED = 500, 2000  # in a batch: commands, or tasks of a resident process
 CHECK_SECONDS = 3600
 LAST_HOST_PAUSE = 0.25
 
@@ -40,7 +40,7 @@ def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
     if slot.task_seconds and not _goes_singly(slot, history):
         fair_share = step.stored.counts["waiting"] // (2 * len(step.slots))  # so that the slots finish together
         least, most = (int(each / slot.task_seconds) for each in (NOT_WORTH_SHARING, _batch_seconds(slot, yard.now)))
-        size = max(1, min(max(fair_share, least), most, MOST_TASKS))
+        size = max(1, min(max(fair_share, least), most, MOST_FED if step.stored.resident else MOST_TASKS))
     if history.issued:  # its replicas have used up numbers
         history = replace(history, attempts=max(history.attempts, history.issued), issued=0, copies=0)
     batch = open_batch(yard, slot, yard.new_id(), history)
@@ -80,7 +80,7 @@ def order_for(batch: Batch) -> Run:
         batch.open_tasks(),
         number=batch.number,
         limits=batch.limits,
-        patience=3 * _batch_seconds(slot, batch.started) + 2 * min(slot.task_seconds or 0, LONG_TASK),
+        patience=_patience(batch),
         tolerance=_tolerance(slot),
         rerunnable=slot.worker.is_courier or not slot.step.policy.no_rerun,
         resumed=history.resumed or history.requeues > 0,
@@ -106,6 +106,16 @@ def recall(yard: Yard, step: Step, standing: Standing, tasks: Ranges, intent: In
 
 def _batch_seconds(slot: Slot, now: float) -> float:
     return min(max(SHORTEST_BATCH, BATCH_PER_AGE * (now - slot.opened)), LONGEST_BATCH)
+
+
+def _patience(batch: Batch) -> float:
+    """The calls of one executor may differ widely, so a few that were taken for quick must soon come back."""
+    slot, pace = batch.slot, min(batch.slot.task_seconds or 0, LONG_TASK)
+    seconds = _batch_seconds(slot, batch.started)
+    if slot.step.stored.resident:
+        ahead = sum(len(each.open_tasks()) for each in slot.batches.values())
+        seconds = min(seconds, NOT_WORTH_SHARING + ahead * pace)
+    return 3 * seconds + 2 * pace
 
 
 def _goes_singly(slot: Slot, history: History) -> bool:

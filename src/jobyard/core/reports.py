@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.core import calendar, claims, replicas
+from jobyard.core import calendar, claims, replicas, residents
 from jobyard.core.settling import settle, take_back
 from jobyard.core.state import Batch, Slot, Worker, Yard
 from jobyard.model.changes import AccountedLate, OutputKept
@@ -14,6 +14,7 @@ from jobyard.model.ranges import Ranges
 from jobyard.model.records import Record
 
 LAUNCH_SECONDS = 0.0001  # what a task costs beyond its own run time
+FEED_SECONDS = 0.00001  # the same, in a resident process
 
 
 def on_report(yard: Yard, worker: Worker, report: Report) -> None:
@@ -43,13 +44,16 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
         note_endpoint(yard, slot, "")
         records[0].started = records[0].started or batch.started  # an agent that answers for a launcher has no clock
         _learn_pace(yard, slot, records)
+        slot.ready = slot.ready or records[0].exit_code == 0  # it may have said so to an earlier server
         settle(yard, batch, records, report.conditions)
     for twin, positions in _by_value(report.deferred).items():
         amend = partial(replace, twin=twin) if twin else partial(replace, blocked=True, rebuild=True)
         take_back(yard, batch, Ranges.of(positions), amend)
-    if report.returned:
+    if report.returned is not None:
         take_back(yard, batch, report.returned)
         slot.stalled = True
+        if not report.returned:
+            residents.note_overdue(slot)
     if report.lost:
         lose(yard, batch, "its launcher died")
     if report.last and batch.copy:
@@ -89,7 +93,8 @@ def _by_value(deferred: dict[int, tuple[int, int] | None]) -> dict[tuple[int, in
 def _learn_pace(yard: Yard, slot: Slot, records: list[Record]) -> None:
     """Quick to shrink batches, slower to grow them."""
     setup = sum(phase.seconds for phase in records[0].phases if phase.name in ("prolog", "setup"))
-    seconds = sum([record.wall for record in records]) / len(records) + LAUNCH_SECONDS
+    seconds = sum([record.wall for record in records]) / len(records)
+    seconds += FEED_SECONDS if slot.step.stored.resident else LAUNCH_SECONDS
     slot.task_seconds = max(seconds, (seconds + (slot.task_seconds or 0)) / 2)
     slot.step.task_seconds[slot.worker.is_courier] = slot.task_seconds
     slot.setup_seconds += setup

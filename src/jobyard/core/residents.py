@@ -4,6 +4,7 @@ from jobyard.core.state import Slot, Step
 from jobyard.model.records import Record
 
 MOST_FAILED_STARTS = 3  # in a row
+GUESSED_SECONDS = 0.02  # that a task takes, until one has ended
 LEAST_LINGER = 60  # seconds
 LINGER_PER_INIT = 10
 
@@ -13,16 +14,21 @@ def worth_another(step: Step) -> bool:
     slots = step.slots.values()
     if not slots:
         return True
-    if (
-        step.stored.failed_starts >= MOST_FAILED_STARTS
-        or step.idle_slots
-        or len(slots) >= 2 * sum(slot.ready for slot in slots)
-    ):
+    if step.stored.failed_starts >= MOST_FAILED_STARTS or len(slots) >= 2 * sum(slot.ready for slot in slots):
         return False
-    seconds = step.task_seconds.get(False)
-    if seconds is None or any(slot.stalled for slot in slots):
-        return True
+    if {needs.resources for needs in step.claims} - {slot.allocation.resources for slot in slots}:
+        return True  # some tasks need more than any of its processes has
+    if step.idle_slots:
+        return False
+    if any(slot.stalled and slot.ready and (slot.task_seconds or 0) >= step.init_seconds for slot in slots):
+        return True  # no telling when its task will end
+    seconds = step.task_seconds.get(False, GUESSED_SECONDS)
     return (step.stored.counts.get("waiting", 0) + 1) * seconds / len(slots) > step.init_seconds
+
+
+def note_overdue(slot: Slot) -> None:
+    """Its task has run for as long as a process takes to get ready."""
+    slot.task_seconds = max(slot.task_seconds or 0, slot.step.init_seconds)
 
 
 def never_got_ready(record: Record) -> bool:

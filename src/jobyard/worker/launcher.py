@@ -148,6 +148,10 @@ class Launcher:
         self._report.ready = seconds
         self._send_report()
 
+    def overdue(self) -> None:
+        self._report.returned = Ranges()
+        self._send_report()
+
     # What an attempt needs of its supervisor.
 
     def fileno(self) -> int:

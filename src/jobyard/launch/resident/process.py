@@ -44,6 +44,9 @@ class Dispatcher(Supervisor, Protocol):
     def ready(self, seconds: float) -> None:
         """The process has initialised."""
 
+    def overdue(self) -> None:
+        """Its task has run for longer than another process would take to get ready."""
+
 
 class _Turns(Streams):
     """The pipes last as long as the process, and what comes through them belongs to one task after another."""
@@ -92,6 +95,7 @@ class Process(Watch):
         self._preface: tuple[Phase, ...] = ()  # for the next record
         self._since = (time(), 0.0)  # when the present task, or else the process, began; and at what age
         self._deadline = math.inf  # an age
+        self._overdue_at = self._init_seconds = math.inf  # an age, and how long it took to get ready
         self._time: float | None = None
         self._cpu_charged = 0.0
         self._cpu_read_at = 0.0
@@ -205,7 +209,7 @@ class Process(Watch):
     def _become_ready(self) -> None:
         started, _ = self._since
         self._preface += (Phase("init", self._id, started, self.age, 0, None, False, ()),)
-        self._ready, self.as_stderr = True, False
+        self._ready, self.as_stderr, self._init_seconds = True, False, max(self.age, FIRST_TICK)
         self._streams.tail = b""
         self.gauge.sample(tree.own_descendants())
         self._begin_task()
@@ -213,6 +217,7 @@ class Process(Watch):
 
     def _begin_task(self) -> None:
         self._since, self._deadline = (time(), self.age), self.age + (self._time or math.inf)
+        self._overdue_at = self.age + self._init_seconds
         if self._tick_at > self._seen + FIRST_TICK:  # so that the dispatcher does what is due
             self._tick_at = self._seen + FIRST_TICK
 
@@ -242,6 +247,14 @@ class Process(Watch):
             super()._drain(descriptor)
         else:
             os.read(descriptor, READ_BYTES)
+
+    def _tick(self, now: float) -> None:
+        super()._tick(now)
+        if self.age >= self._overdue_at and self._working:
+            self._overdue_at = math.inf
+            self._dispatcher.overdue()
+        elif self.age < self._overdue_at and not self._events.paused:
+            self._tick_at = min(self._tick_at, now + self._overdue_at - self.age)
 
     def _stop(self, trouble: Trouble) -> None:
         self.retract()

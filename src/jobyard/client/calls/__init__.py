@@ -1,0 +1,1 @@
+"""Python functions as tasks: the executor, and the resident process that makes its calls."""

@@ -1,0 +1,164 @@
+"""Makes the rows of calls, and the blobs that they refer to."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from operator import is_
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from msgspec import Struct
+
+from jobyard.client.calls import pickling
+from jobyard.client.calls.pickling import Parts, Pickler, Picklers, SearchPath
+from jobyard.model.calls import INLINE_BYTES, KEY_BYTES
+
+REMEMBERED = 256  # functions, and classes
+LONGEST_NAME = 100
+# What is taken not to change in place. A function among them is looked into, if it is pickled by value.
+_FIXED = {type(None), bool, int, float, complex, str, bytes, range, ModuleType, BuiltinFunctionType, FunctionType}
+
+
+class _Pickled(Struct):
+    """It holds for as long as the functions in it refer to the same objects."""
+
+    original: object
+    key: bytes
+    references: list[tuple[FunctionType, list[object]]]
+    fixed: bool  # none of those can change in place. If one can, it holds only until no call is left to end
+
+    def holds(self) -> bool:
+        for function, before in self.references:  # `all` over a generator would double the time
+            now = _references(function)
+            if len(now) != len(before) or not all(map(is_, now, before)):
+                return False
+        return True
+
+
+class Packer:
+    """Threads may share it. `upload` must keep the order of its calls."""
+
+    def __init__(self, upload: Callable[[bytes, Parts], None]) -> None:
+        self._upload = upload
+        self._search_path = list(sys.path)
+        self._picklers = Picklers(self._key_of)
+        self._remembered: dict[int, _Pickled] = {}  # by id
+        self._pinned: dict[int, bytes | None] = {}
+        self._uploaded: set[bytes] = set()
+        self._inlined: set[bytes] = set()
+
+    def initializer(self, function: Callable[[], object]) -> Parts:
+        """Its classes are never pickled again, as that would undo what it does to them."""
+        pickler = Pickler(self._key_of)
+        parts = pickler.parts((SearchPath(self._search_path), function))
+        self._pinned = {id(each): self._key_of(each) for each in pickler.copied if isinstance(each, type)}
+        return parts
+
+    def function(self, function: Callable[..., Any], shared: bool) -> tuple[bytes, bytes]:
+        """Its name and its cell. A small one rides in the row of its first call, as there may never be a second."""
+        name = _name_of(function)
+        if (known := self._remembered.get(id(function))) and known.holds():
+            return name, known.key
+        pickler = Pickler(self._key_of)
+        key, parts = self._pickle(pickler, function)
+        is_small = sum(map(len, parts)) <= INLINE_BYTES
+        if is_small and not (shared or key in self._inlined or key in self._uploaded):
+            if len(self._inlined) > REMEMBERED**2:
+                self._inlined.clear()
+            self._inlined.add(key)
+            return name, b"".join([key, *parts])
+        self._upload_once(key, parts)
+        pickled = _describe(function, key, pickler.copied)
+        if pickled.fixed or (isinstance(function, FunctionType) and not is_small):
+            self._remember(pickled)
+        return name, key
+
+    def arguments(self, arguments: object) -> bytes:
+        """Their pickle, or the key of its blob."""
+        parts = self._picklers.parts(arguments)
+        if len(parts) == 1 and len(parts[0]) <= INLINE_BYTES:
+            return parts[0]
+        key = os.urandom(KEY_BYTES // 2).hex().encode()
+        self._upload(key, parts)
+        return key
+
+    def forget_changeable(self) -> None:
+        for id, pickled in list(self._remembered.items()):
+            if not pickled.fixed:
+                self._remembered.pop(id, None)
+
+    def _key_of(self, kind: type) -> bytes | None:
+        if key := self._pinned.get(id(kind)):
+            return key
+        if (known := self._remembered.get(id(kind))) and known.holds():
+            return known.key or None
+        pickler = Pickler(lambda _: None)  # classes may refer to each other
+        key, parts = self._pickle(pickler, kind)
+        if not pickler.copied:  # it can be imported
+            self._remember(_Pickled(kind, b"", [], fixed=True))
+            return None
+        pickling.definitions[key] = kind
+        self._upload_once(key, parts)
+        self._remember(_describe(kind, key, pickler.copied))
+        return key
+
+    def _pickle(self, pickler: Pickler, value: object) -> tuple[bytes, Parts]:
+        added = [folder for folder in sys.path if folder not in self._search_path]
+        parts, digest = pickler.parts((SearchPath(added) if added else None, value)), hashlib.sha256()
+        for part in parts:
+            digest.update(part)
+        return digest.hexdigest()[:KEY_BYTES].encode(), parts
+
+    def _upload_once(self, key: bytes, parts: Parts) -> None:
+        if key not in self._uploaded:
+            self._upload(key, parts)
+            self._uploaded.add(key)
+
+    def _remember(self, pickled: _Pickled) -> None:
+        if len(self._remembered) > REMEMBERED:
+            self._remembered.clear()
+        self._remembered[id(pickled.original)] = pickled
+
+
+def _describe(original: object, key: bytes, copied: list[FunctionType | type]) -> _Pickled:
+    references = [(each, _references(each)) for each in copied if isinstance(each, FunctionType)]
+    values = [original, *(value for _, values in references for value in values)]
+    return _Pickled(original, key, references, fixed=len(references) == len(copied) and all(map(_is_fixed, values)))
+
+
+def _is_fixed(value: object) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_fixed, value))
+    if isinstance(value, BuiltinFunctionType):  # such as a list's `append`
+        return _is_fixed(value.__self__)
+    return type(value) in _FIXED or isinstance(value, type)
+
+
+def _references(function: FunctionType) -> list[object]:
+    """All that would be pickled with it, and perhaps more."""
+    found = [*map(function.__globals__.get, _names_in(function.__code__)), function.__defaults__]
+    if function.__closure__ or function.__kwdefaults__ or function.__dict__:
+        found += [*(function.__kwdefaults__ or {}).values(), *function.__dict__.values(), *_enclosed(function)]
+    return found
+
+
+def _enclosed(function: FunctionType) -> Iterator[object]:
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            yield cell.cell_contents
+
+
+@lru_cache(REMEMBERED)
+def _names_in(code: CodeType) -> tuple[str, ...]:
+    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in _names_in(each))
+    return *code.co_names, *inner
+
+
+def _name_of(function: object) -> bytes:
+    while isinstance(function, partial):
+        function = function.func
+    name = getattr(function, "__name__", None) or type(function).__name__
+    return str(name)[:LONGEST_NAME].encode(errors="replace")

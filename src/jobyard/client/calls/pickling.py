@@ -1,0 +1,136 @@
+"""Pickles as both ends make and read them.
+
+A function that cannot be imported brings a copy of the globals that it uses. In a resident process, those of the
+initializer take their place, so that what it has loaded is there for every call.
+"""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from types import CodeType, FunctionType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+
+Namespace = dict[str, Any]
+Parts = list[bytes]  # of one pickle. Large strings of bytes are among them as they are, not copied
+
+_SMALL = 4096  # after a larger pickle, a pickler's memo is slow to clear
+
+definitions: dict[bytes, Any] = {}  # classes, by the keys of their blobs
+fetch: Callable[[bytes], bytes] | None = None  # set in a resident process
+
+_resident_globals: dict[str, Namespace] = {}  # by module
+_initializing: list[Namespace] | None = None
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """`key_of` says which classes are blobs, so that their instances need not each carry them."""
+
+    def __init__(self, key_of: Callable[[type], bytes | None]) -> None:
+        self._parts: Parts = []
+        self._key_of = key_of
+        self.copied: list[FunctionType | type] = []  # what the last pickle holds by value
+        self.worn = False
+        super().__init__(SimpleNamespace(write=self._parts.append), pickle.HIGHEST_PROTOCOL)
+
+    def parts(self, value: object) -> Parts:
+        self.worn = True
+        if self.copied:
+            self.copied = []
+            self.globals_ref.clear()
+        self.dump(value)
+        self.clear_memo()
+        parts = self._parts[:]
+        self._parts.clear()
+        if len(parts) > 1:
+            return [part if type(part) is bytes else bytes(part) for part in parts]  # a buffer could still change
+        self.worn = len(parts[0]) > _SMALL
+        return parts
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, type) and (key := self._key_of(value)):
+            self.copied.append(value)
+            return definition, (key,)
+        if isinstance(value, CodeType):  # cloudpickle leaves out the file's name, which tracebacks need
+            return _make_code, (*self.dispatch_table[CodeType](value), value.co_filename)
+        reduced = super().reducer_override(value)
+        if isinstance(reduced, tuple) and len(reduced) == 6:  # it is made empty, and then filled by the last
+            assert isinstance(value, FunctionType | type)
+            self.copied.append(value)
+            if isinstance(value, FunctionType):
+                return *reduced[:2], (reduced[5], reduced[2]), None, None, _fill_function
+        return reduced
+
+
+class Picklers:
+    """Making a pickler costs more than a small pickle does. Threads may share this, and pickling may call it again."""
+
+    def __init__(self, key_of: Callable[[type], bytes | None]) -> None:
+        self._key_of = key_of
+        self._idle: list[Pickler] = []
+
+    def parts(self, value: object) -> Parts:
+        try:
+            pickler = self._idle.pop()
+        except IndexError:
+            pickler = Pickler(self._key_of)
+        parts = pickler.parts(value)
+        if not pickler.worn:
+            self._idle.append(pickler)
+        return parts
+
+
+class SearchPath:
+    """When it is unpickled, modules are looked for where its maker would look for them."""
+
+    def __init__(self, folders: list[str]) -> None:
+        self.folders = [os.path.abspath(folder) for folder in folders]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _search_first, (self.folders,)
+
+
+def definition(key: bytes) -> Any:
+    if key not in definitions and fetch:
+        _, definitions[key] = pickle.loads(fetch(key))
+    return definitions[key]
+
+
+def initialize(pickled: bytes) -> None:
+    global _initializing
+    namespaces = _initializing = []
+    _, initializer = pickle.loads(pickled)
+    initializer()
+    _initializing = None
+    pairs = [(namespace, _resident_globals[namespace.get("__name__", "")]) for namespace in namespaces]
+    assigned = [
+        (shared, name, value)
+        for namespace, shared in pairs
+        for name, value in namespace.items()
+        if name not in shared or shared[name] is not value
+    ]
+    for shared, name, value in assigned:
+        shared[name] = value
+    for namespace, shared in pairs:
+        namespace.update(shared)
+
+
+def _fill_function(function: FunctionType, state: tuple[Callable[[FunctionType, Any], None], Any]) -> None:
+    fill, content = state
+    fill(function, content)
+    namespace = function.__globals__
+    module = namespace.get("__name__", "")
+    if _initializing is not None:
+        _resident_globals[module] = namespace | _resident_globals.get(module, {})
+        _initializing.append(namespace)
+    namespace.update(_resident_globals.get(module, ()))
+
+
+def _make_code(make: Callable[..., CodeType], arguments: tuple[Any, ...], file: str) -> CodeType:
+    return make(*arguments).replace(co_filename=file)
+
+
+def _search_first(folders: list[str]) -> None:
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])

@@ -1,0 +1,137 @@
+"""What can be called, and how it and its data travel."""
+
+import hashlib
+import os
+import random
+
+from tests.calls.functions import same
+from tests.support.yard import eventually
+
+
+def test_a_scripts_own_functions_classes_and_neighbours(script, yard):
+    (yard.folder / "beside.py").write_text("def triple(x): return 3 * x\n")
+    (yard.folder / "later").mkdir()
+    (yard.folder / "later" / "found_late.py").write_text("def half(x): return x / 2\n")
+    printed = script("""
+        import dataclasses, enum, sys
+        import beside, jobyard
+
+        class Side(enum.Enum):
+            LEFT = 1
+
+        @dataclasses.dataclass
+        class Point:
+            x: int
+            side: Side = Side.LEFT
+
+            def moved(self):
+                return Point(self.x + STEP)
+
+        class Lost(Exception):
+            pass
+
+        def lose():
+            raise Lost
+
+        def adder(amount):
+            return lambda x: x + amount
+
+        STEP = 1
+        with jobyard.Executor(cwd="/") as pool:
+            print(list(pool.map(beside.triple, [1, 2])), pool.submit(adder(5), 1).result())
+            print(list(pool.map(Point.moved, map(Point, range(2000)))) == list(map(Point, range(1, 2001))))
+            STEP = 10
+            print(pool.submit(Point(1).moved).result().x, Point(1).moved().x)
+            print(isinstance(pool.submit(lose).exception(), Lost))
+            sys.path.append("later")
+            import found_late
+            print(pool.submit(found_late.half, 3).result())
+    """)
+    assert printed.splitlines() == ["[3, 6] 6", "True", "11 11", "True", "1.5"]
+
+
+def test_calls_see_what_the_initializer_left_in_its_globals(script):
+    printed = script("""
+        import jobyard
+
+        model, table, loads = None, {}, 0
+
+        class Scorer:
+            weight = None
+
+            def score(self, x):
+                return model * x * self.weight
+
+        def load(factor):
+            global model, loads, unheard_of
+            model, unheard_of, Scorer.weight = factor, "new", 2
+            table["key"] = "value"
+            loads += 1
+
+        def helper(x):
+            return model * x
+
+        with jobyard.Executor(initializer=load, initargs=[7]) as pool:
+            print(list(pool.map(lambda x: helper(x), [1, 2])))
+            print(pool.submit(lambda: (table, loads, unheard_of)).result())
+            print(pool.submit(Scorer().score, 3).result(), pool.submit(lambda call: call(4), helper).result())
+        print(model, table)
+    """)
+    assert printed.splitlines() == ["[7, 14]", "({'key': 'value'}, 1, 'new')", "42 28", "None {}"]
+
+
+def test_each_call_gets_globals_and_arguments_as_they_were_at_its_submission(script):
+    printed = script("""
+        import jobyard
+
+        def rebound():
+            return level
+
+        def changed_in_place():
+            return len(small)
+
+        def look_up():
+            return large[0]
+
+        small, large, futures = [], list(range(100_000)), []
+        with jobyard.Executor() as pool:
+            for level in (1, 1, 1, 2, 2, 3):
+                small.append(level)
+                futures += [pool.submit(rebound), pool.submit(changed_in_place), pool.submit(sum, small)]
+            print([future.result() for future in futures])
+            for large[0] in (5, 6):
+                print(pool.submit(look_up).result())
+    """)
+    assert printed.splitlines() == ["[1, 1, 1, 1, 2, 2, 1, 3, 3, 2, 4, 5, 2, 5, 7, 3, 6, 10]", "5", "6"]
+
+
+def test_a_function_crosses_once_for_each_process(executor):
+    class Counted:
+        def __reduce__(self):
+            return eval, ("open('loads', 'a').write('x') and bytes(100_000)",)
+
+    ballast, counted = os.urandom(1 << 20), Counted()
+    pool = executor(1)
+    function = lambda x: x + len(ballast) + len(counted)  # noqa: E731
+    results = [future.result() for future in [pool.submit(function, x) for x in range(100)]]
+    assert results == list(pool.map(function, range(100))) == [x + (1 << 20) + 100_000 for x in range(100)]
+    assert os.path.getsize("loads") == 1
+
+
+def test_thousands_of_different_closures(pool):
+    every = [pool.submit(lambda number=number: -number) for number in range(2000)]
+    assert [future.result() for future in every] == [-number for number in range(2000)]
+
+
+def test_values_of_every_size_arrive_whole_and_large_ones_are_not_kept(pool, yard):
+    chance = random.Random(0)
+    sizes = [0, *range(32_730, 32_780, 5), 65_536, 1 << 19, (1 << 19) + 20_000, 4 << 20, 9_000_001]
+    values = [chance.randbytes(size) for size in sizes] + [bytearray(5 << 20), [str(n) for n in range(300_000)]]
+    assert list(pool.map(same, values)) == values
+    larger_than_a_frame = chance.randbytes(1 << 20) * 70
+    assert hashlib.md5(pool.submit(same, larger_than_a_frame).result()).digest() == (
+        hashlib.md5(larger_than_a_frame).digest()
+    )
+    error = pool.submit(exec, "raise ValueError('x' * 100_000)").exception()
+    assert error.args == ("x" * 100_000,)
+    eventually(lambda: sum(path.stat().st_size for path in yard.home.glob("*/*/*")) < 1 << 20)
