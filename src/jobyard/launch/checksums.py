@@ -5,7 +5,7 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from jobyard.model.files import Entry, FileRecord, Listing, Role
@@ -103,19 +103,31 @@ class Checksums:
         return self.listing(role, name, path, tree, pulse).record if tree else None
 
     def listing(
-        self, role: Role, name: bytes, path: bytes, tree: Tree, pulse: Pulse, known: FileRecord | None = None
+        self,
+        role: Role,
+        name: bytes,
+        path: bytes,
+        tree: Tree,
+        pulse: Pulse,
+        known: FileRecord | None = None,
+        passed: Mapping[bytes, bytes | None] = {},
     ) -> Listing:
+        """`passed` has the checksums of files that have just gone by, under their places within the path."""
+
+        def of_file(within: bytes, status: os.stat_result) -> bytes:
+            return passed.get(within) or self._of_file(os.path.join(path, within) if within else path, status, pulse)
+
         trusted, top = trusted_stamp(tree), tree[0][1]
         if not stat.S_ISDIR(top.st_mode):
             same = known and trusted and known.stamp == trusted
-            digest = known.sha256 if known and same else self._of_file(path, top, pulse)
+            digest = known.sha256 if known and same else of_file(b"", top)
             return Listing(
                 FileRecord(role, name, top.st_size, digest, trusted), [Entry(b"", top.st_mode, top.st_size, digest)]
             )
         entries = [
             Entry(within, status.st_mode, 0, b"")
             if stat.S_ISDIR(status.st_mode)
-            else Entry(within, status.st_mode, status.st_size, self._of_file(os.path.join(path, within), status, pulse))
+            else Entry(within, status.st_mode, status.st_size, of_file(within, status))
             for within, status in tree
         ]
         digest = hashlib.sha256(

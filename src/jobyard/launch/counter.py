@@ -5,6 +5,7 @@ import stat
 
 from jobyard.launch import checksums, urls
 from jobyard.launch.checksums import Checksums
+from jobyard.launch.intake import Intake
 from jobyard.launch.precedents import by_key
 from jobyard.launch.troubles import legible
 from jobyard.model.errands import Errand, Read, Reply, Scope, Seal, Survey, Surveyed, Write
@@ -14,8 +15,8 @@ SEALED = b"sealed"  # in a candidate's folder, once its files are whole
 FILES = b"files"
 
 
-def serve(errand: Errand, sums: Checksums) -> Reply:
-    ask, scope = errand.ask, errand.scope
+def serve(errand: Errand, sums: Checksums, intake: Intake | None = None) -> Reply:
+    ask, scope, intake = errand.ask, errand.scope, intake or Intake()
     answer: object = None
     try:
         match ask.request:
@@ -24,9 +25,9 @@ def serve(errand: Errand, sums: Checksums) -> Reply:
             case Read():
                 answer = _read(ask.request, scope)
             case Write():
-                _write(ask.request, scope)
+                _write(ask.request, scope, intake)
             case Seal():
-                _seal(ask.request, scope, sums)
+                _seal(ask.request, scope, sums, intake)
             case _:
                 raise _not_declared()
     except OSError as error:
@@ -73,16 +74,14 @@ def _read(request: Read, scope: Scope) -> bytes:
         os.close(descriptor)
 
 
-def _write(request: Write, scope: Scope) -> None:
+def _write(request: Write, scope: Scope, intake: Intake) -> None:
     path = _under(in_candidate(_chosen(scope.outputs, request.output), scope.candidate), request.within)
     if not os.path.exists(os.path.join(scope.candidate, SEALED)):  # or else this is a repeat
         _make_folders(os.path.dirname(path), scope)
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.seek(request.offset)
-            file.write(request.data)
+        intake.write(path, request.offset, request.data)
 
 
-def _seal(request: Seal, scope: Scope, sums: Checksums) -> None:
+def _seal(request: Seal, scope: Scope, sums: Checksums, intake: Intake) -> None:
     seal = os.path.join(scope.candidate, SEALED)
     if os.path.exists(seal):
         return
@@ -93,8 +92,10 @@ def _seal(request: Seal, scope: Scope, sums: Checksums) -> None:
         _make_folders(os.path.dirname(top), scope)
         for entry in claimed.entries:
             _complete(_under(top, entry.within), entry.mode)
-        arrived = sums.record("output", place.path, top, _no_pulse)
-        if arrived is None or arrived.sha256 != claimed.record.sha256:
+        tree = checksums.walk(top)
+        passed = {within: intake.checksum(_under(top, within)) for within, _ in tree}
+        arrived = sums.listing("output", place.path, top, tree, _no_pulse, passed=passed) if tree else None
+        if arrived is None or arrived.record.sha256 != claimed.record.sha256:
             raise OSError(0, "it was damaged on its way back", place.path)
     with open(seal, "wb"):
         pass

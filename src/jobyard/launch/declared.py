@@ -119,20 +119,19 @@ class Files:
 
     def collect(self) -> tuple[list[FileRecord], int]:
         """The outputs' records, and the bytes that were sent back."""
-        listings = {}
+        trees = {}
         for index, place in self._outputs.items():
-            tree = self._await_output(place)
+            tree = trees[index] = self._await_output(place)
             # A sandbox is new, so what was sent there may rightly be sent back as it is.
             if not tree or (index in self._stamps and self._stamps[index] == _mark(place, tree) and not place.staged):
                 how = "left untouched" if tree else "not made"
                 raise Trouble("output", f"output {legible(place.path)} was {how}", exit_code=None)
-            listings[index] = self._site.sums.listing("output", place.path, place.here, tree, self._keep_up)
-        staged = {index: (place.here, listings[index]) for index, place in self._outputs.items() if place.staged}
-        if sum(len(listing.entries) for _, listing in staged.values()) > MOST_ENTRIES:
+        if sum(len(trees[index]) for index, place in self._outputs.items() if place.staged) > MOST_ENTRIES:
             raise Trouble("output", f"a task can send back at most {MOST_ENTRIES:,} files", exit_code=None)
-        if staged:
-            transfer.stage_out(self._site.supervisor, staged)
-        return [listing.record for listing in listings.values()], sum(each.record.size for _, each in staged.values())
+        listings = {index: self._take_output(index, tree) for index, tree in trees.items()}
+        if staged := {index: listings[index] for index, place in self._outputs.items() if place.staged}:
+            transfer.seal(self._site.supervisor, staged)
+        return [listing.record for listing in listings.values()], sum(each.record.size for each in staged.values())
 
     def mark_unsteady(self) -> None:
         """Call after the task has run. Were such a file put back as it was, the cache would serve a wrong result."""
@@ -142,6 +141,11 @@ class Files:
                 now = self._site.sums.record(file.role, file.path, file.path, self._keep_up, file)
                 if now is None or now.sha256 != file.sha256:
                     file.stamp = UNSTEADY
+
+    def _take_output(self, index: int, tree: checksums.Tree) -> Listing:
+        place, site = self._outputs[index], self._site
+        sent = transfer.stage_out(site.supervisor, index, place.here, tree) if place.staged else {}
+        return site.sums.listing("output", place.path, place.here, tree, self._keep_up, passed=sent)
 
     def _applying(self, places: list[Place]) -> dict[int, Place]:
         return {

@@ -9,6 +9,7 @@ from functools import cache
 _libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 _SETPGROUP, _SETSIGDEF, _SETSIGMASK = 0x02, 0x04, 0x08
+_SYNC_FILE_RANGE_WRITE = 2
 _OPAQUE_BYTES = 512  # more than any C library's posix_spawnattr_t or posix_spawn_file_actions_t
 _SIGSET_BYTES = 128
 
@@ -46,6 +47,11 @@ def _attributes(own_group: bool) -> ctypes.Array[ctypes.c_char]:
     _libc.posix_spawnattr_setsigmask(attributes, bytes(_SIGSET_BYTES))
     _libc.posix_spawnattr_setflags(attributes, _SETSIGDEF | _SETSIGMASK | _SETPGROUP * own_group)
     return attributes
+
+
+def start_writeback(descriptor: int) -> None:
+    """Without waiting for it. Any error is left for `fsync` to find."""
+    _libc.sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
 
 
 def adopt_orphans() -> None:

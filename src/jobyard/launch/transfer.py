@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
-from jobyard.launch.checksums import Pulse
+from jobyard.launch.checksums import Pulse, Tree
 from jobyard.launch.depot import Depot
 from jobyard.launch.supervisor import Supervisor
 from jobyard.launch.troubles import Trouble, legible
@@ -76,17 +76,26 @@ def set_modes(listing: Listing, top: bytes) -> None:
         os.chmod(_at(top, entry), entry.mode & 0o777 | (0o700 if stat.S_ISDIR(entry.mode) else 0))
 
 
-def stage_out(supervisor: Supervisor, outputs: dict[int, tuple[bytes, Listing]]) -> None:
-    def writes() -> Iterator[Write]:
-        for index, (top, listing) in outputs.items():
-            for entry in (entry for entry in listing.entries if entry.size):
-                with open(_at(top, entry), "rb", buffering=0) as file:
-                    for offset in _offsets(entry):
-                        yield Write(index, entry.within, offset, file.read(BLOCK_BYTES))
+def stage_out(supervisor: Supervisor, index: int, top: bytes, tree: Tree) -> dict[bytes, bytes]:
+    """Returns the checksums of what was sent, by its place within `top`."""
+    sent = {}
 
-    seal = Seal({index: listing for index, (_, listing) in outputs.items()})
-    for requests in (writes(), [seal]):
-        deque(ask_all(supervisor, requests, type(None), "output"), maxlen=0)
+    def writes() -> Iterator[Write]:
+        for within, status in tree:
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                digest = hashlib.sha256()
+                with open(os.path.join(top, within) if within else top, "rb", buffering=0) as file:
+                    for offset in range(0, status.st_size, BLOCK_BYTES):
+                        digest.update(block := file.read(BLOCK_BYTES))
+                        yield Write(index, within, offset, block)
+                sent[within] = digest.digest()
+
+    deque(ask_all(supervisor, writes(), type(None), "output"), maxlen=0)
+    return sent
+
+
+def seal(supervisor: Supervisor, listings: dict[int, Listing]) -> None:
+    next(ask_all(supervisor, [Seal(listings)], type(None), "output"))
 
 
 def _offsets(entry: Entry) -> range:
