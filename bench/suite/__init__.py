@@ -1,6 +1,18 @@
 """Every benchmark, by the name that `ONLY=` takes. Each is given the plan, and yields figures."""
 
-from bench.suite import core, faults, history, idle, pipelines, sandboxes, scheduling, sharing, submitting, throughput
+from bench.suite import (
+    core,
+    faults,
+    favours,
+    history,
+    idle,
+    pipelines,
+    sandboxes,
+    scheduling,
+    sharing,
+    submitting,
+    throughput,
+)
 
 BENCHMARKS = {
     "spawn": throughput.spawn,
@@ -23,4 +35,6 @@ BENCHMARKS = {
     "weights": sharing.weights,
     "workload": sharing.workload_log,
     "backlog": sharing.backlog,
+    "favours": favours.favours,
+    "many-sites": favours.many_sites,
 }

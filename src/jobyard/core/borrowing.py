@@ -17,7 +17,7 @@ MOST_CLAIMS = 200  # of one line, that are counted
 OVERDUE_TIMES, OVERDUE_SECONDS = 10, 60  # as long as its step's tasks take here, and then some
 OVERDUE_UNKNOWN = 3600  # seconds, if none has run here
 ANSWER_SECONDS = 10  # beyond a task's grace, for a guest to say that it has stopped it
-LOOK_SECONDS = 10
+LOOK_SECONDS = 60  # for overdue tasks
 
 
 def review(yard: Yard) -> None:
@@ -32,10 +32,10 @@ def review(yard: Yard) -> None:
         guests = list(yard.workers_on.get(handle(peer.stored.name), ()))
         for guest in guests:
             _review_guest(yard, guest)
-        if (wishes := _wishes(yard, peer, demand, guests)) != peer.wishes:
+        if _is_news(wishes := _wishes(yard, peer, demand, guests), peer.wishes, len(guests)):
             peer.wishes = wishes
             yard.outcome.effects.append(Wishes(peer.stored, wishes))
-        if guests or demand:
+        if guests:
             yard.stir_at(yard.now + LOOK_SECONDS)
 
 
@@ -51,6 +51,14 @@ def _wishes(yard: Yard, peer: PeerState, demand: list[tuple[Claim, int]], guests
     ]
 
 
+def _is_news(wishes: list[Wish], told: list[Wish], guests: int) -> bool:
+    """Not every task that starts is worth a message to every peer: only a rise, or a fall by half."""
+    now, before = ({(wish.cpus, wish.mem): wish.count for wish in each} for each in (wishes, told))
+    if now.keys() != before.keys() or any(now[size] > before[size] for size in now):
+        return True
+    return now != before and 2 * (sum(now.values()) - guests) <= sum(before.values()) - guests
+
+
 def _usable(yard: Yard, peer: PeerState, claim: Claim, count: int) -> int:
     name, offer = handle(peer.stored.name), peer.stored.offer
     if offer is None:
@@ -59,7 +67,8 @@ def _usable(yard: Yard, peer: PeerState, claim: Claim, count: int) -> int:
     if host.draining or not eligibility.meets(claim.needs.where, name, offer):
         return 0
     if distrust := eligibility.probations(claim.step, host):
-        return int(all(probation.until <= yard.now for probation in distrust))
+        yard.stir_at(max(until := max(probation.until for probation in distrust), yard.now + 1))
+        return int(until <= yard.now)
     return count * any(name not in standing.history.failed_on for standing in claim.piles)
 
 
@@ -69,9 +78,10 @@ def _review_guest(yard: Yard, guest: Worker) -> None:
     for slot in list(guest.slots.values()):
         if slot.stopping:
             slot.stopping_since = min(slot.stopping_since, yard.now)
-            if yard.now > slot.stopping_since + slot.step.policy.grace + ANSWER_SECONDS:
+            if yard.now >= (due := slot.stopping_since + slot.step.policy.grace + ANSWER_SECONDS):
                 workers.on_died(yard, Died(guest.id))  # it can touch nothing here, whatever it still runs
                 return
+            yard.stir_at(due)
         else:
             slot.stopping_since = math.inf
             if _is_overdue(yard, slot):

@@ -29,7 +29,7 @@ def on_wished(yard: Yard, event: Wished) -> None:
     for policy, count in wanted.items():
         if count:
             _adjust(yard, _open_job(yard, peer, event.guest, policy), count)
-    yard.stir()
+    reweigh(yard)
 
 
 def reweigh(yard: Yard) -> None:
@@ -72,4 +72,3 @@ def _adjust(yard: Yard, step: Step, count: int) -> None:
         steering.withdraw_some(yard, step, -missing)
     if not count:
         jobs.seal(yard, step)
-    reweigh(yard)
