@@ -53,6 +53,7 @@ class Steered(Struct):
     selection: Selection
     amendment: Amendment = Amendment()
     surroundings: Surroundings = field(default_factory=Surroundings)
+    unless_ended: bool = False  # then `job` is the core's own, and many such events can share a commit
 
 
 class Forgot(Struct):

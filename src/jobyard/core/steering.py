@@ -22,6 +22,8 @@ _REQUEUE = Intent("waiting", stop="preempted", by_user=True)
 
 
 def on_steered(yard: Yard, event: Steered) -> None:
+    if event.unless_ended and event.job.job.id not in yard.jobs:
+        return
     # The store and the core agree, since the server attaches the job while nothing is uncommitted.
     work = [step for step in event.job.steps if step.id in event.selection and step.role == "work"]
     policies = {step.id: _amended(yard, event.job.job, step.policy, event) for step in work}
