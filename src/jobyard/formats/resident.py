@@ -9,7 +9,18 @@ from jobyard.model.errors import Refused
 from jobyard.model.items import FIRST_COLUMN, Grid, Indexes, Single
 from jobyard.model.spec import Program
 
-_OF_ONE_COMMAND = (*HOOKS, *FILES, "stdin", "stdout", "stderr", "cache", "sandbox", "replicas", "checkpoint_at")
+_OF_ONE_COMMAND = (
+    *HOOKS,
+    *FILES,
+    "stdin",
+    "stdout",
+    "stderr",
+    "cache",
+    "sandbox",
+    "replicas",
+    "checkpoint_at",
+    "borrow",
+)
 
 
 def check_options(given: Given) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SOURCES = ("array", "param", "each", "each_line", "each_row")
 WaitKind = Literal["success", "any", "each"]
 WAITS: dict[str, WaitKind] = {"after": "success", "after_any": "any", "after_each": "each"}
-_ABOUT_FILES = (*FILES, "cache", "sandbox", "replicas", "check")
+_ABOUT_FILES = (*FILES, "cache", "sandbox", "replicas", "check", "borrow")
 
 
 class Site(Struct, frozen=True):
