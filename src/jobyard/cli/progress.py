@@ -5,11 +5,11 @@ import time
 from rich.console import Console
 from rich.text import Text
 
-from jobyard.cli import phrases, terminal
+from jobyard.cli import terminal
 from jobyard.cli.streams import STDERR
-from jobyard.cli.text import printable
 from jobyard.client import Job
-from jobyard.model.tasks import UNFINISHED
+from jobyard.model import phrases
+from jobyard.model.text import printable
 from jobyard.model.units import show_duration
 from jobyard.model.views import JobStatus
 
@@ -21,7 +21,7 @@ class Progress:
         self._job = job
         self._began = began
         self._console = Console(stderr=True)
-        self._ended_before = _ended(first_status)
+        self._ended_before = phrases.ended(first_status)
         self._working_since = began
         self._reason = ""
         self._reason_expires = 0.0
@@ -48,7 +48,7 @@ class Progress:
         return [Text(f"{title} on {printable(task.host)}", "dim"), Text(elapsed, "dim"), printable(task.progress)]
 
     def _array(self, status: JobStatus, room: int) -> list[Text | str]:
-        ended = _ended(status)
+        ended = phrases.ended(status)
         if ended == self._ended_before and status.state != "running":  # time in the queue says nothing of the rate
             self._working_since = time.monotonic()
         failed, held, running = (status.counts.get(state, 0) for state in ("failed", "held", "running"))
@@ -72,7 +72,7 @@ class Progress:
         if ended <= self._ended_before:
             return []
         rate = (ended - self._ended_before) / (time.monotonic() - self._working_since)
-        return [_show_rate(rate), f"{show_duration(max(1, round((status.total - ended) / rate)))} left"]
+        return [phrases.rate(rate), f"{show_duration(max(1, round((status.total - ended) / rate)))} left"]
 
     def _waiting_for(self, status: JobStatus) -> str:
         if status.state != "waiting":
@@ -82,14 +82,3 @@ class Progress:
             self._reason = printable(next(summaries, ""))
             self._reason_expires = time.monotonic() + _ASK_WHY_SECONDS
         return self._reason
-
-
-def _ended(status: JobStatus) -> int:
-    return status.total - sum(status.counts.get(state, 0) for state in UNFINISHED)
-
-
-def _show_rate(per_second: float) -> str:
-    units = (("s", 1), ("min", 60), ("h", 3600))
-    unit, seconds = next((unit for unit in units if per_second * unit[1] >= 1), units[-1])
-    rate = per_second * seconds
-    return f"{rate:,.{1 if rate < 10 else 0}f}/{unit}"

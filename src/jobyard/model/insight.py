@@ -64,11 +64,15 @@ class Distribution(Struct):
     most: float
     asked: Ladder | None
 
+    @property
+    def count(self) -> int:
+        return sum(bin.succeeded + bin.others for bin in self.bins)
+
 
 class StepUsage(Struct):
     step: Text
     time: Distribution
-    memory: Distribution
+    memory: Distribution  # of the attempts that lasted long enough to be measured
 
 
 class JobSummary(Struct):

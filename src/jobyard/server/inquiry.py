@@ -10,8 +10,10 @@ from jobyard.model.records import Record, signal_name
 from jobyard.model.units import counted, show_duration, show_size
 from jobyard.model.views import Finding
 from jobyard.server.addresses import Part, Target, task_address, whole_step
+from jobyard.server.attempts import engine_remarks
 from jobyard.server.culprits import broken_hosts
 from jobyard.server.gists import Problem, problems
+from jobyard.server.statuses import counts_in
 from jobyard.store.archive import FailureGroup, HostTotals, StoredAttempt
 from jobyard.store.store import Store
 
@@ -32,7 +34,7 @@ class Inquiry:
         self._part = part
         self._step = part.step
         self._most_memory = most_memory
-        self._totals: dict[str, HostTotals] = store.archive.host_totals(part.step.id)
+        self._totals: dict[str, HostTotals] = store.summaries.host_totals(part.step.id)
 
     def findings(self) -> Iterator[Finding]:
         yield from self._failures()
@@ -43,8 +45,8 @@ class Inquiry:
 
     def _failures(self) -> Iterator[Finding]:
         part, whole = self._part, whole_step(self._step)
-        groups = self._store.archive.failures(part.step.id, part.start, part.stop)
-        evidence = groups if part == whole else self._store.archive.failures(part.step.id, whole.start, whole.stop)
+        evidence = self._store.summaries.failures(part.step.id)
+        groups = evidence if part == whole else self._store.summaries.failure_of(part.step.id, part.start)
         broken = broken_hosts(self._store, self._step, self._totals, evidence)
         named, findings = sorted(broken)[:MOST_PROBLEMS], []
         excused = {_kind(group) for host in named for group in broken[host]}
@@ -95,6 +97,7 @@ class Inquiry:
         record, hosts = attempt.record, dict(problem.hosts.most_common(MOST_HOSTS))
         summary = _summary(problem, record)
         details = [detail for detail in (standing.history.note, record.error) if detail and detail not in summary]
+        details += engine_remarks(self._store, attempt)
         commands = [Text(f"jobyard replay {shlex.quote(example)}")]
         if options := self._higher_limit(attempt):
             commands = [self._command("retry", options)]
@@ -131,17 +134,15 @@ class Inquiry:
     def _cancellations(self) -> Iterator[Finding]:
         part, notes = self._part, Counter[str]()
         if part.step.counts.get("cancelled"):
-            for span in self._store.reader.piles(part.step.id, part.start, part.stop, ["cancelled"]):
-                notes[span.standing.history.note] += len(span.tasks)
+            for standing, count in self._store.summaries.cancelled(part.step.id, part.start, part.stop):
+                notes[standing.history.note] += count
         for note, count in notes.most_common():
             summary = f"cancelled: {note}" if note else "cancelled by the user"
             yield Finding("cancelled", "cancelled", count, summary, next=[self._command("retry")])
 
     def _skips(self) -> Iterator[Finding]:
         part, reader = self._part, self._store.reader
-        if not part.step.counts.get("skipped"):
-            return
-        if count := sum(len(span.tasks) for span in reader.piles(part.step.id, part.start, part.stop, ["skipped"])):
+        if count := counts_in(self._store, part).get("skipped"):
             jobs = [job for job in reader.upstream_jobs(self._job) if job < self._job and reader.job(job)]
             asked = jobs[:MOST_PROBLEMS] or [self._job] * (self._subject != str(self._job))
             summary = "skipped, as what they waited for did not succeed; a retry of that revives them"
@@ -149,7 +150,12 @@ class Inquiry:
 
     def _cache_use(self) -> Iterator[Finding]:
         part = self._part
-        groups = self._store.archive.successes(part.step.id, part.start, part.stop) if part.step.cache else []
+        if not part.step.cache:
+            return
+        if part == whole_step(part.step):
+            groups = self._store.summaries.cache_use(part.step.id)
+        else:
+            groups = self._store.archive.successes(part.step.id, part.start, part.stop)
         misses = [group for group in groups if group.cause == "ok"]
         for group in misses[:MOST_MISSES]:
             example = task_address(self._store, self._job, self._step.id, group.first)

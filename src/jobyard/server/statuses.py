@@ -5,7 +5,7 @@ from itertools import islice
 from jobyard.core.state import Yard
 from jobyard.model.codec import Text
 from jobyard.model.items import ITEM, Single
-from jobyard.model.stored import Job
+from jobyard.model.stored import Job, Step
 from jobyard.model.tasks import STATES, Standing, State, overall
 from jobyard.model.views import JobStatus, RunningTask, TaskInfo
 from jobyard.server.addresses import Part, Target, task_name
@@ -22,14 +22,12 @@ Running = tuple[int, int, str, str]  # step, position, host, progress
 
 def status(store: Store, target: Target) -> JobStatus:
     job = target.job
-    counts = dict.fromkeys(STATES, 0) | (job.counts if target.whole else _counts(store, target.parts[0]))
+    counts = dict.fromkeys(STATES, 0) | (job.counts if target.whole else counts_in(store, target.parts[0]))
     waits = counts["running"] or counts["waiting"] or (target.whole and job.active)
     settled = not (waits and _can_go_on(store, job))
     steps = job.steps if target.whole else range(target.parts[0].step.id, target.parts[0].step.id + 1)
-    if counts["running"] > 1:  # an allocation runs one task at a time, and the rest of its batches wait
-        queued = max(0, counts["running"] - store.reader.allocation_count(steps))
-        counts["running"] -= queued
-        counts["waiting"] += queued
+    if counts["running"] > 1:
+        counts = as_started(counts, store.reader.allocation_count(steps))
     spec = store.reader.spec(steps[0]).spec
     command, array = spec.command, target.size != 1 or (target.whole and not isinstance(spec.items, Single))
     if not (target.whole or array):
@@ -54,7 +52,20 @@ def status(store: Store, target: Target) -> JobStatus:
     )
 
 
-def _counts(store: Store, part: Part) -> dict[State, int]:
+def as_started(counts: dict[State, int], allocations: int) -> dict[State, int]:
+    """An allocation runs one task at a time, and the rest of its batches wait."""
+    if (queued := counts.get("running", 0) - allocations) <= 0:
+        return counts
+    return counts | {"running": allocations, "waiting": counts.get("waiting", 0) + queued}
+
+
+def step_counts(store: Store, step: Step) -> dict[State, int]:
+    if step.counts.get("running", 0) <= 1:
+        return step.counts
+    return as_started(step.counts, store.reader.allocation_count(range(step.id, step.id + 1)))
+
+
+def counts_in(store: Store, part: Part) -> dict[State, int]:
     if part.stop - part.start == part.step.size:
         return part.step.counts
     return {standing.state: len(tasks) for tasks, standing in store.reader.spans(part.step.id, part.start, part.stop)}
@@ -101,13 +112,13 @@ def tasks(store: Store, target: Target, state: State | None, cursor: Cursor) -> 
             for position in positions:
                 if len(entries) == PAGE_TASKS or room < 0:
                     return TaskPage(entries, (at, position))
-                entries.append(_task(store, part.step.id, position, standing))
+                entries.append(task_info(store, part.step.id, position, standing))
                 room -= len(entries[-1].item or "")
         start = 0
     return TaskPage(entries, None)
 
 
-def _task(store: Store, step: int, position: int, standing: Standing) -> TaskInfo:
+def task_info(store: Store, step: int, position: int, standing: Standing) -> TaskInfo:
     single = isinstance(store.reader.spec(step).spec.items, Single)
     item = None if single else Text.of(store.reader.values(step, position)[ITEM])
     running = standing.state == "running"

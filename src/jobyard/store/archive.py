@@ -99,9 +99,6 @@ class Archive:
         """Of the attempts that failed their tasks."""
         return [FailureGroup(*row) for row in self._database.run("failures", step=step, start=start, stop=stop)]
 
-    def host_totals(self, step: int) -> dict[str, HostTotals]:
-        return {host: HostTotals(*totals) for host, *totals in self._database.run("host_totals", step)}
-
     def chunks_in_order(
         self,
         job: int,

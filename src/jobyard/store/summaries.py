@@ -60,6 +60,11 @@ class Summaries:
         """The largest group first."""
         return [SuccessGroup(*row) for row in self._database.run("cache_totals", step)]
 
+    def cancelled(self, step: int, start: int, stop: int) -> list[tuple[Standing, int]]:
+        """How many tasks stand in each way."""
+        rows = self._database.run("cancelled_by_standing", step=step, start=start, stop=stop)
+        return [(decode(standing, Standing), count) for standing, count in rows]
+
     def spans(self, step: int, tasks: range, state: State | None) -> Iterator[tuple[range, Standing | None]]:
         """In task order. Those in another state that it has to pass come without a standing, so a caller can pause."""
         query = "unfinished_spans_from" if state in UNFINISHED else "unsuccessful_spans_from"
@@ -118,9 +123,6 @@ class Summaries:
         """The ids of the last attempt and of the last milestone."""
         [(attempt, milestone)] = self._database.run("newest_events")
         return attempt, milestone
-
-    def last_number_with_output(self, step: int, position: int) -> int:
-        return self._database.value("last_number_with_output", step, position) or 0
 
     def output_backwards(self, job: int, step: int, position: int, number: int) -> Iterator[tuple[Stream, bytes]]:
         with closing(self._database.run("chunks_from_the_end", step, position, number)) as rows:

@@ -82,7 +82,7 @@ class Tallies:
         good = judged.cause == "ok"
         measures: dict[str, list[float]] = {
             "time": [each.wall for each in records if each.wall > 0],
-            "memory": [each.peak for each in records if each.peak > 0],
+            "memory": [each.peak for each in records if each.peak > 0 and not each.peak_is_bound],
         }
         rows = [
             (step, measure, bin, count * good, count * (not good))

@@ -2,17 +2,21 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 
 import click
 
-from jobyard.cli import options, phrases, streams, terminal
+from jobyard.cli import options, streams, terminal
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.tables import Column, facts, table
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command
-from jobyard.client import Client
+from jobyard.cli.watching import Frame, watch_frames
+from jobyard.client import Client, Job
+from jobyard.model import phrases
+from jobyard.model.credentials import OWNER_NAME
 from jobyard.model.tasks import UNFINISHED
+from jobyard.model.text import printable
 from jobyard.model.units import show_duration
 from jobyard.model.views import JobStatus, RunningTask
 
@@ -29,6 +33,7 @@ _JOB_COLUMNS: list[Column[JobStatus]] = [
     Column("NAME", lambda job: job.name, elastic=True),
     Column("COMMAND", lambda job: job.command, elastic=True),
 ]
+_USER: Column[JobStatus] = Column("USER", lambda job: job.user or OWNER_NAME)
 _RUNNING_COLUMNS: list[Column[RunningTask]] = [
     Column("RUNNING", lambda task: task.task),
     Column("HOST", lambda task: task.host),
@@ -40,16 +45,26 @@ _RUNNING_COLUMNS: list[Column[RunningTask]] = [
 @click.argument("address", required=False, metavar="[JOB]")
 @click.option("--all", "everything", is_flag=True, help="List every job, however many.")
 @click.option("--word", is_flag=True, help="Print only running (until it ends), success or failed.")
+@click.option("--watch", is_flag=True, help="Keep it up to date, until the job ends or Ctrl-C.")
 @options.json_option
-def status(address: str | None, everything: bool, word: bool, as_json: bool) -> None:
+def status(address: str | None, everything: bool, word: bool, watch: bool, as_json: bool) -> None:
     """Show the unfinished and recent jobs, or how one job stands.
 
     Examples:
       jobyard status
       jobyard status 7
+      jobyard status last --watch
       jobyard status last --json
     """
     client = Client()
+    if watch:
+        if word or as_json:
+            raise click.UsageError("--watch is for people. Programs can use: jobyard events --follow --json")
+        if address is None:
+            watch_frames(client, partial(_list_frame, client, everything))
+        else:
+            watch_frames(client, partial(_job_frame, client, client.job(address)))
+        return
     if address is None:
         if word:
             raise click.UsageError("--word needs a job, as in: jobyard status --word 7")
@@ -65,26 +80,49 @@ def status(address: str | None, everything: bool, word: bool, as_json: bool) -> 
 
 
 def _list_jobs(client: Client, everything: bool, as_json: bool) -> None:
-    unfinished, ended = client.jobs(ended=False), client.jobs(ended=True)
     if as_json:  # programs have no screen, and must not miss an unfinished job
+        unfinished, ended = _jobs(client)
         show_json(chain(unfinished, ended if everything else islice(ended, _SCREENFUL)))
-    elif everything:
-        streams.show(table(_JOB_COLUMNS, chain(unfinished, ended)))
     else:
-        streams.show(_screenful(unfinished, ended))
+        streams.show(_listing(*_chosen(client, everything)))
 
 
-def _screenful(unfinished: Iterator[JobStatus], ended: Iterator[JobStatus]) -> Iterator[str]:
+def _jobs(client: Client) -> tuple[Iterator[JobStatus], Iterator[JobStatus]]:
+    return client.jobs(ended=False, everyone=True), client.jobs(ended=True, everyone=True)
+
+
+def _chosen(client: Client, everything: bool) -> tuple[list[JobStatus], int]:
+    """With the number of those that are left out."""
+    unfinished, ended = _jobs(client)
+    if everything:
+        return [*unfinished, *ended], 0
     latest = list(islice(ended, _ENDED_AT_LEAST))
     shown = [*islice(unfinished, _SCREENFUL - len(latest)), *latest]
     shown += islice(ended, _SCREENFUL - len(shown))
+    return shown, sum(1 for _ in islice(chain(unfinished, ended), _COUNTED_AT_MOST))
+
+
+def _listing(shown: list[JobStatus], more: int) -> Iterator[str]:
     if not shown:
         yield "There are no jobs. Try: jobyard run -- echo hello"
-    yield from table(_JOB_COLUMNS, shown)
-    if more := sum(1 for _ in islice(chain(unfinished, ended), _COUNTED_AT_MOST)):
+    number, *rest = _JOB_COLUMNS
+    yield from table([number, _USER, *rest] if any(job.user for job in shown) else _JOB_COLUMNS, shown)
+    if more:
         yield terminal.dim(
             f"... and {'at least ' if more == _COUNTED_AT_MOST else ''}{more} more: jobyard status --all"
         )
+
+
+def _list_frame(client: Client, everything: bool) -> Frame:
+    shown, more = _chosen(client, everything)
+    return Frame([(job.id, job.counts) for job in shown], list(_listing(shown, more)))
+
+
+def _job_frame(client: Client, job: Job) -> Frame:
+    status, progress = job.status(), client.insight.progress(job.address)
+    pace = phrases.rate(progress.per_second) if progress.per_second else ""
+    pace += f", about {show_duration(max(1, round(progress.seconds_left)))} left" if progress.seconds_left else ""
+    return Frame((status.counts, status.running), list(_details(job.address, status, pace)), last=status.settled)
 
 
 def _word(status: JobStatus) -> str:
@@ -93,7 +131,7 @@ def _word(status: JobStatus) -> str:
     return "success" if status.state == "succeeded" else "failed"
 
 
-def _details(address: str, status: JobStatus) -> Iterator[str]:
+def _details(address: str, status: JobStatus, pace: str = "") -> Iterator[str]:
     took = show_duration(phrases.age(status))
     yield terminal.in_colour_of(status.state, phrases.standing(address, status))
     yield from facts(
@@ -101,6 +139,7 @@ def _details(address: str, status: JobStatus) -> Iterator[str]:
             "name": printable(status.name),
             "command": printable(status.command),
             "tasks": f"{status.total:,}: {phrases.counts(status)}" if status.total > 1 else "",
+            "pace": pace,
             "submitted": phrases.moment(status.submitted_at) + ("" if status.ended_at else f", {took} ago"),
             "ended": f"{phrases.moment(status.ended_at)}, after {took}" if status.ended_at else "",
         }

@@ -21,6 +21,12 @@ WHERE step_id = :step AND NOT unfinished AND state != 'succeeded' AND state = :s
     AND first >= (SELECT coalesce(max(first), 0) FROM spans WHERE step_id = :step AND first <= :start)
 ORDER BY first;
 
+-- name: cancelled_by_standing
+SELECT standing, sum(min(stop, :stop) - max(first, :start)) FROM spans INDEXED BY unsuccessful_spans
+WHERE step_id = :step AND NOT unfinished AND state != 'succeeded' AND state = 'cancelled' AND first < :stop
+    AND first >= (SELECT coalesce(max(first), 0) FROM spans WHERE step_id = :step AND first <= :start)
+GROUP BY standing;
+
 -- name: unfinished_spans_from
 SELECT max(first, :start), min(stop, :stop), state, standing FROM spans INDEXED BY unfinished_spans
 WHERE step_id = :step AND unfinished AND first < :stop
@@ -77,9 +83,6 @@ SELECT id, kind, at, last_attempt, job FROM events WHERE id > ? AND job_id = ? O
 
 -- name: newest_events
 SELECT (SELECT coalesce(max(id), 0) FROM attempts), (SELECT coalesce(max(id), 0) FROM events);
-
--- name: last_number_with_output
-SELECT max(number) FROM chunks WHERE step_id = ? AND position = ?;
 
 -- name: chunks_from_the_end
 SELECT stream, size, pack_offset, data FROM chunks

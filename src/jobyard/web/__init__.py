@@ -1,0 +1,1 @@
+"""The dashboard, the report and the metrics. They present what the client gives, and decide nothing."""
