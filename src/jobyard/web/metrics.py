@@ -12,6 +12,7 @@ from jobyard.client import Client
 from jobyard.model.insight import CauseTotal
 from jobyard.model.records import Cause
 from jobyard.model.tasks import UNFINISHED
+from jobyard.web.pages import visible_pools
 
 _HOST_STATES = ("up", "draining", "quarantined", "unreachable")
 
@@ -61,6 +62,9 @@ class _Yard(Collector):
         yield _gauge("host_gpus_used", "GPUs allocated.", "host", {each.name: each.gpus_used for each in here})
 
     def _sharing(self) -> Iterator[Metric]:
+        pools = visible_pools(self._client)
+        yield _gauge("pool_workers_running", "Workers that have started.", "pool", {p.name: p.running for p in pools})
+        yield _gauge("pool_workers_queued", "Workers that wait to start.", "pool", {p.name: p.queued for p in pools})
         queues, services = self._client.queues.list(), self._client.services.list()
         yield _gauge("queue_running", "Tasks running.", "queue", {each.name: each.running for each in queues})
         yield _gauge("queue_waiting", "Tasks waiting.", "queue", {each.name: each.waiting for each in queues})

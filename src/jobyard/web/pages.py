@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from jobyard.client import Client, Job, Refused
+from jobyard.model.credentials import OWNER_NAME
 from jobyard.model.insight import UseHistory
+from jobyard.model.pool_views import PoolInfo
 from jobyard.model.tasks import STATES, State
 from jobyard.model.views import HostInfo
 from jobyard.web.links import Links
@@ -16,6 +18,7 @@ JOBS_PER_PAGE = 50
 HOSTS_AT_A_GLANCE = 12
 HOSTS_PER_PAGE = 200
 TASKS_PER_PAGE = 25
+MOST_OF_A_KIND = 30  # pools, queues, reservations, services
 MOST_ATTEMPTS = 10
 MOST_PAGES_BACK = 40
 SPANS = {"15m": 900, "1h": 3600, "6h": 6 * 3600, "1d": 86400}
@@ -40,6 +43,9 @@ def overview(client: Client, links: Links) -> Page:
         "spans": SPANS,
         "hosts": hosts,
         "shown_hosts": hosts[:HOSTS_AT_A_GLANCE],
+        "most": MOST_OF_A_KIND,
+        "owner": OWNER_NAME,
+        "pools": visible_pools(client),
         "queues": client.queues.list(),
         "reservations": client.reservations.list(),
         "services": client.services.list(),
@@ -86,6 +92,13 @@ def about(client: Client, job: Job, query: Mapping[str, str], tasks: int) -> Pag
         "next": _spelled([*trail, found.cursor]) if found.cursor else None,
     }
     return Page("job.html", values, 5 if status.settled else 2)
+
+
+def visible_pools(client: Client) -> list[PoolInfo]:
+    try:
+        return client.pools.list()
+    except Refused:  # they are the owner's affair
+        return []
 
 
 def number(query: Mapping[str, str], key: str) -> int | None:
