@@ -92,7 +92,11 @@ def _failed(count: int) -> int:
 
 
 def _look(site: str, path: str, proof: str, count: int, sizes: list[float]) -> float:
-    facts, opener, seconds = {"count": count, "failed": _failed(count), "near_end": count - 25}, build_opener(ProxyHandler({})), []
+    facts, opener, seconds = (
+        {"count": count, "failed": _failed(count), "near_end": count - 25},
+        build_opener(ProxyHandler({})),
+        [],
+    )
     for _ in range(LOOKS):
         start = time.perf_counter()
         with opener.open(site.format(path.format(**facts))) as response:
@@ -122,6 +126,8 @@ def _rate(yard: Yard, count: int, site: str | None = None, browser=None) -> floa
         verify("that the job succeeded", job.wait(PATIENCE), True)
         seconds = time.perf_counter() - start
         if browser:
-            refreshes = page.evaluate("performance.getEntriesByType('resource').filter(r => r.name.includes('/jobs/')).length")
+            refreshes = page.evaluate(
+                "performance.getEntriesByType('resource').filter(r => r.name.includes('/jobs/')).length"
+            )
             verify("that the page was refreshed meanwhile", refreshes >= seconds // 5, True)
     return count / seconds

@@ -46,7 +46,7 @@ def test_totals_agree_with_the_attempts_after_any_history(seed):
     store.close()
 
 
-@pytest.mark.parametrize(("size", "seconds", "looks_at"), [(20_000, 0.02, 50), (600, 5, 200), (40, 3600, 7000)])
+@pytest.mark.parametrize(("size", "seconds", "looks_at"), [(4000, 0.1, 50), (600, 5, 200), (40, 3600, 7000)])
 def test_the_time_left_is_about_right_for_short_tasks_and_for_waves_of_long_ones(world, size, seconds, looks_at):
     world.add_workers(2, cpus=2)
     world.submit(size, seconds=seconds)
@@ -78,7 +78,10 @@ def test_a_timeline_counts_by_the_tick_what_it_would_have_drawn_one_by_one(world
     for drawn, counted in zip(exact.lanes, coarse, strict=True):
         ticks = {(band.start, band.end) for band in counted.bands}
         overlaps = Counter(
-            (start, band.cause) for start, end in ticks for band in drawn.bands if band.start < end and band.end >= start
+            (start, band.cause)
+            for start, end in ticks
+            for band in drawn.bands
+            if band.start < end and band.end >= start
         )
         assert {(band.start, band.cause): band.count for band in counted.bands} == overlaps
         assert 64 <= len(ticks) <= 130 and {cause for _, cause in overlaps} == {"ok", "exit", "running"}

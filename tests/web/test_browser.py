@@ -29,7 +29,9 @@ def watched_page(browser, **options):
         page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("request", lambda ask: re.match(r"http://127\.0\.0\.1:|file:", ask.url) or faults.append(ask.url))
-        page.on("dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog.dismiss()))
+        page.on(
+            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog.dismiss())
+        )
         yield page, faults
 
 
@@ -51,7 +53,7 @@ def test_a_job_is_watched_and_its_failure_is_read_and_retried(yard, dashboard, p
 
     page.get_by_role("searchbox").fill("half typed")
     (yard.folder / "go").touch()
-    expect(page.locator("#progress")).to_contain_text(re.compile(r"4 succeeded\s+2 failed"))
+    expect(page.locator("#progress li")).to_have_text(["4 succeeded", "2 failed"])
     expect(page.locator("#why h3")).to_contain_text(["exit code 3"])
     expect(page.locator("#why")).to_contain_text("killed by SIGSEGV")
     expect(page.locator("#timeline rect.failed")).to_have_count(2)

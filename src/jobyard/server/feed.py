@@ -70,6 +70,8 @@ def _milestone(milestone: Milestone, name: Text, cursor: str) -> Event:
 def _attempt(store: Store, target: Target | None, attempt: Ended, cursor: str) -> Event | None:
     if attempt.cause in ("ok", "cached") and attempt.outcome == "waiting":
         return None  # it comes again once it is published, or known to be enough
+    if store.reader.spec(attempt.step).spec.chore:
+        return None
     record = attempt.record()
     if target and not target.whole:
         [part] = target.parts

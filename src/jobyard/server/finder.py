@@ -41,7 +41,7 @@ def find(store: Store, target: Target, request: FindTasks) -> tuple[list[Found],
                 found += [Found(_row(store, part.step.id, each, standing), each, standing.batch) for each in taken]
                 if taken != positions:
                     return found, (at, taken.stop)
-            if time.monotonic() > deadline:
+            if positions.stop > rest.start and time.monotonic() > deadline:
                 return found, (at, positions.stop)
     return found, None
 

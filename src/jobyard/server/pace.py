@@ -1,7 +1,6 @@
 """How fast a job's tasks have been ending, and when the last of them would at that rate."""
 
 from jobyard.model.insight import Progress
-from jobyard.model.tasks import UNFINISHED
 from jobyard.server.addresses import Target
 from jobyard.server.statuses import status
 from jobyard.store.store import Store
@@ -15,15 +14,18 @@ def progress(store: Store, target: Target, now: float) -> Progress:
     extent = store.summaries.extent(target.id) if target.whole and standing.counts["running"] else None
     if extent is None:
         return Progress(standing)
-    # The window closes with the last ending and not now, since long tasks end in waves.
-    window = max(WINDOW_SECONDS, WINDOW_ATTEMPTS * extent.seconds / extent.attempts, extent.tick_seconds)
-    began = max(extent.first, store.summaries.reopened_at(target.id))
-    tick = extent.tick(max(began, extent.last - window))
-    seconds = extent.last - max(began, tick * extent.tick_seconds)
-    if seconds <= 0 or not (ended := store.summaries.decided_since(target.id, tick)):
+    usual = extent.seconds / extent.attempts
+    window = max(WINDOW_SECONDS, WINDOW_ATTEMPTS * usual)
+    tick = extent.tick(extent.last - window)
+    if (began := tick * extent.tick_seconds) > extent.resumed:
+        ended = store.summaries.decided_since(target.id, tick)
+    else:
+        began, ended = extent.resumed, extent.decided
+    silence = max(0, now - extent.last)
+    if not ended or began >= extent.last or silence > window:  # in the last case, what runs now is not like the rest
         return Progress(standing)
-    rate, silence = ended / seconds, max(0, now - extent.last)
-    if silence > window:  # what runs now is not like what ran then
-        return Progress(standing)
-    left = sum(standing.counts[state] for state in UNFINISHED if state != "held") / rate - silence
+    # Long tasks end in waves, so a silence slows the rate only once it has outlasted the usual attempt.
+    expected = min(silence, usual)
+    rate = ended / (extent.last - began + silence - expected)
+    left = (standing.counts["running"] + standing.counts["waiting"]) / rate - expected
     return Progress(standing, rate, left if left > 0 else None)

@@ -49,7 +49,7 @@ def timeline(store: Store, job: int, running: list[UnderWay], now: float) -> Tim
     extent = store.summaries.extent(job)
     if not (extent or running):
         return None
-    extent = extent or Extent("", 0, now, now)
+    extent = extent or Extent("", 0, now, now, now)
     start = min([extent.first, *(each.started for each in running)])
     end = max(extent.last, now) if running else extent.last
     lanes = {each.host: Lane(each.host, 0, 0, []) for each in running}

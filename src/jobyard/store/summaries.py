@@ -99,9 +99,6 @@ class Summaries:
     def decided_since(self, job: int, tick: int) -> int:
         return int(self._database.value("decided_since", job, tick))
 
-    def reopened_at(self, job: int) -> float:
-        return self._database.value("reopened_at", job) or 0.0
-
     def cause_totals(self) -> list[tuple[str, Cause, int, float, float]]:
         """By user: attempts, seconds and CPU seconds."""
         return self._database.run("cause_totals").fetchall()

@@ -19,6 +19,7 @@ ALL_HOSTS = ""
 MOST_TICKS = 128
 BINS_PER_DOUBLING = 4
 _FINEST_SCALE = -6
+_PAUSE_SECONDS = 5
 _UNMEASURED = ("cached", "lost", "host", "start")  # causes of attempts whose command was not seen to run
 
 
@@ -29,6 +30,8 @@ class Extent(Struct):
     scale: int
     first: float
     last: float
+    resumed: float  # after the last pause in which nothing ran
+    decided: int = 0  # tasks, since then
     attempts: int = 0
     seconds: float = 0  # that they ran for
 
@@ -95,12 +98,13 @@ class Tallies:
         run, count, cause = self._database.run, len(records), judged.cause
         starts, ends = [each.started for each in records], [each.started + each.wall for each in records]
         extent, seconds = self._stretched(job, min(starts), max(ends)), sum([each.wall for each in records])
+        decided = judged.outcome in ("succeeded", "failed", "cancelled")
+        extent.decided += count * decided
         extent.attempts += count
         extent.seconds += seconds
         run("save_timeline", job, *astuple(extent))
         run("tally_lane", job, host, count, count * (judged.blame != "none"))
         run("tally_cause", extent.user, cause, count, seconds, sum([each.cpu for each in records]))
-        decided = judged.outcome in ("succeeded", "failed", "cancelled")
         started, ended = Counter(dict(_binned(starts, extent.tick))), Counter(dict(_binned(ends, extent.tick)))
         rows = [
             (job, lane, tick, cause, started[tick], ended[tick], ended[tick] * decided)
@@ -113,8 +117,11 @@ class Tallies:
         """The job's extent, with ticks long enough to take in these times too."""
         database = self._database
         extent = extent_of(database, job) or Extent(
-            decode(database.value("job", job), Job).user, _FINEST_SCALE, first, last
+            decode(database.value("job", job), Job).user, _FINEST_SCALE, first, last, first
         )
+        if first > extent.last + _PAUSE_SECONDS:
+            extent.resumed, extent.decided = first, 0
+        extent.resumed = min(first, extent.resumed)
         extent.first, extent.last, before = min(first, extent.first), max(last, extent.last), extent.scale
         while extent.last - extent.first > MOST_TICKS * extent.tick_seconds:
             extent.scale += 1

@@ -58,9 +58,6 @@ SELECT tick, cause, started, ended FROM ticks WHERE job_id = ? AND host = ? ORDE
 -- name: decided_since
 SELECT total(decided) FROM ticks WHERE job_id = ? AND host = '' AND tick >= ?;
 
--- name: reopened_at
-SELECT max(at) FROM events WHERE job_id = ? AND kind = 'reopened';
-
 -- name: cause_totals
 SELECT user, cause, attempts, seconds, cpu_seconds FROM cause_totals WHERE user >= '';
 

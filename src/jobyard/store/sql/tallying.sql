@@ -17,10 +17,10 @@ INSERT INTO bins VALUES (?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET succeeded = succeeded + excluded.succeeded, others = others + excluded.others;
 
 -- name: timeline
-SELECT user, scale, first, last, attempts, seconds FROM timelines WHERE job_id = ?;
+SELECT user, scale, first, last, resumed, decided, attempts, seconds FROM timelines WHERE job_id = ?;
 
 -- name: save_timeline
-INSERT OR REPLACE INTO timelines VALUES (?, ?, ?, ?, ?, ?, ?);
+INSERT OR REPLACE INTO timelines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?);
 
 -- name: tally_lane
 INSERT INTO lanes VALUES (?, ?, ?, ?)

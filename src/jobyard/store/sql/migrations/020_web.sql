@@ -73,6 +73,8 @@ CREATE TABLE timelines (
     scale INTEGER NOT NULL,  -- a tick lasts 2^scale seconds; it grows with the job, so that ticks stay few
     first REAL NOT NULL,
     last REAL NOT NULL,
+    resumed REAL NOT NULL,  -- after the last pause in which nothing ran
+    decided INTEGER NOT NULL,  -- tasks, since then
     attempts INTEGER NOT NULL,
     seconds REAL NOT NULL
 );
