@@ -124,7 +124,7 @@ def test_an_external_service_is_only_checked(yard):
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         yard("service", "add", "db", "--external", address)
         job = yard.submit("--needs", "db", "--", "printenv", "JOBYARD_SERVICE_DB")
-        assert "db" in waiting_for(yard, job)
+        eventually(lambda: "health line has not passed" in waiting_for(yard, job))
         listener.listen()
         yard("wait", job)
     assert yard("logs", job).stdout.decode() == f"{address}\n"

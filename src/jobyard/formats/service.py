@@ -63,19 +63,24 @@ def read_service(name: str, command: Command | None, options: ServiceOptions) ->
             f"The service {terms.name} has no command.",
             "Give it after the options and --. For one that runs by itself, give --external HOST:PORT.",
         )
-    if "init_time" in given and "health" not in given:
+    health = given["health"].raw() if "health" in given else _connects_to(address) if address else b""
+    if "init_time" in given and not health:
         raise given["init_time"].refused("without a health line, an instance is ready at once", "Add --health LINE.")
     as_job = {key: option for key, option in given.items() if key in Options.__optional_keys__ - {"init_time"}}
     as_job = {"cpus": Option("--cpus", INSTANCE_CPUS), "name": Option("The service", terms.name)} | as_job
     spec = build(command or [address], cast(Options, as_job)).spec  # a single command, so braces stay braces
     [step] = spec.steps
-    health = given["health"].raw() if "health" in given else b""
     program = replace(step.program, service=True, health=health, init_time=init_time(given))
     step = replace(step, items=Indexes(_instances(given), (IndexRun(0, 0, 1),)), program=program)
     if address:
         program = replace(program, argv=(), address=address)
         step = replace(step, command=Text(address), program=program, policy=replace(step.policy, cpus=0))
     return terms, replace(spec, steps=(step,))
+
+
+def _connects_to(address: str) -> bytes:
+    host, _, port = address.rpartition(":")
+    return f": < /dev/tcp/{host.strip('[]')}/{port}".encode()
 
 
 def _instances(given: Given) -> int:

@@ -45,7 +45,7 @@ def service() -> None:
     """Keep programs running for the jobs that need them.
 
     Examples:
-      jobyard service add files --shell 'python -m http.server $JOBYARD_PORT'
+      jobyard service add files --health 'curl -fs localhost:$JOBYARD_PORT' -- ./serve.sh
       jobyard run --needs files --shell 'curl $JOBYARD_SERVICE_FILES'
     """
 
