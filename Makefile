@@ -12,16 +12,24 @@ REGULAR := build/venv
 INSTALL := -m pip install --quiet --disable-pip-version-check
 LOCKED := $(INSTALL) --constraint requirements.lock
 
-# A peer with an environment and pins of its own, as its many packages would change Jobyard's.
-SNAKEMAKE := build/snakemake
+# Other tools, each in an environment of its own, as their many packages would change Jobyard's.
+# The first line of each lock file says what it is for.
+PEERS := snakemake pool-peers callers
+CLIENTS := fsl_sub dask snakemake parsl nipype toil
+QUICK_CLIENTS := fsl_sub dask
 
-.PHONY: demo test lint bench soak lock
+.PHONY: demo test test-clients lint bench soak lock
 
 demo: $(REGULAR)/.installed
 	PATH="$(CURDIR)/$(REGULAR)/bin:$$PATH" bash examples/compress.sh
 
 test: lint
+	-$(MAKE) --no-print-directory $(QUICK_CLIENTS:%=build/clients/%/.installed)
 	$(DEV)/bin/python -m pytest --numprocesses $(JOBS) $(ARGS)
+
+# Grid Engine's real clients, through the q-commands.
+test-clients: $(DEV)/.installed $(CLIENTS:%=build/clients/%/.installed)
+	$(DEV)/bin/python -m pytest --numprocesses $(JOBS) tests/clients/test_quick.py tests/clients/slow_clients.py $(ARGS)
 
 lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check
@@ -29,10 +37,10 @@ lint: $(DEV)/.installed
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
 
-# make bench [ONLY=name] [ROUNDS=n] [SCALE=0.1] [PUBLISH=1]
+# make bench [ONLY=name] [ROUNDS=n] [SCALE=0.1] [WORKLOAD_LOG=file.swf] [PUBLISH=1]
 bench: $(REGULAR)/.installed
 	-$(REGULAR)/bin/python $(LOCKED) hyperqueue
-	-$(MAKE) --no-print-directory $(SNAKEMAKE)/.installed
+	-$(MAKE) --no-print-directory --keep-going $(PEERS:%=build/%/.installed)
 	$(REGULAR)/bin/python -m bench $(ONLY) $(ROUNDS:%=--rounds %) $(SCALE:%=--scale %) $(if $(PUBLISH),--publish)
 
 soak: $(DEV)/.installed
@@ -45,11 +53,11 @@ lock:
 	echo '# Written by `make lock`.' > build/lock/pins
 	build/lock/bin/python -m pip freeze --exclude jobyard >> build/lock/pins
 	mv build/lock/pins requirements.lock
-	$(PYTHON) -m venv --clear build/lock
-	build/lock/bin/python $(INSTALL) snakemake
-	echo '# Written by `make lock`.' > build/lock/pins
-	build/lock/bin/python -m pip freeze >> build/lock/pins
-	mv build/lock/pins bench/snakemake.lock
+	for lock in bench/*.lock tests/clients/locks/*.lock; do \
+		$(PYTHON) -m venv --clear build/lock && head -1 $$lock > build/lock/pins && \
+		build/lock/bin/python $(INSTALL) $$(cut -c3- build/lock/pins) && \
+		build/lock/bin/python -m pip freeze >> build/lock/pins && mv build/lock/pins $$lock || exit; \
+	done
 
 # The build backend comes first and is then used in place, so that it is pinned too.
 $(DEV)/.backend $(REGULAR)/.backend: requirements.lock
@@ -65,7 +73,14 @@ $(REGULAR)/.installed: $(REGULAR)/.backend pyproject.toml $(shell find src -name
 	$(REGULAR)/bin/python $(LOCKED) --no-build-isolation --compile .
 	touch $@
 
-$(SNAKEMAKE)/.installed: bench/snakemake.lock
-	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python $(INSTALL) --requirement $<
-	touch $@
+define install-locked
+$(PYTHON) -m venv --clear $(@D)
+$(@D)/bin/python $(INSTALL) --requirement $<
+touch $@
+endef
+
+$(PEERS:%=build/%/.installed): build/%/.installed: bench/%.lock
+	$(install-locked)
+
+build/clients/%/.installed: tests/clients/locks/%.lock
+	$(install-locked)

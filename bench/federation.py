@@ -55,7 +55,7 @@ class _Guest:
 
 
 class Site:
-    """One worker. A task takes `slowness` times its seconds here, and its record `claims` so many times what it took."""
+    """One worker. A task takes `slowness` times its seconds here, and its record `claims` so many times that."""
 
     def __init__(self, world: Federation, name: str, cpus: int, lends: bool = True) -> None:
         self.world, self.name = world, name

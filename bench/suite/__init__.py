@@ -1,12 +1,15 @@
 """Every benchmark, by the name that `ONLY=` takes. Each is given the plan, and yields figures."""
 
 from bench.suite import (
+    accounting,
+    calls,
     core,
     faults,
     favours,
     history,
     idle,
     pipelines,
+    pools,
     sandboxes,
     scheduling,
     sharing,
@@ -37,4 +40,9 @@ BENCHMARKS = {
     "backlog": sharing.backlog,
     "favours": favours.favours,
     "many-sites": favours.many_sites,
+    "usage": accounting.usage,
+    "pool": pools.pool,
+    "tls": pools.tls,
+    "calls": calls.calls,
+    "client": calls.client,
 }

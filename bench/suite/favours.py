@@ -81,7 +81,7 @@ def many_sites(plan: Plan):
 
 
 def _cost(plan: Plan, sites: int) -> float:
-    """Of the first ten minutes, in which bursts begin and are lent to. Sites do not share a process, or its collector."""
+    """Of the first ten minutes. The collector is off, since real sites would not share one."""
     gc.collect()
     gc.disable()
     try:

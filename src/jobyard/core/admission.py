@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from jobyard.core import calendar, claims, prospects
-from jobyard.core.eligibility import could_ever
+from jobyard.core.eligibility import could_ever, offered
 from jobyard.core.state import Yard
 from jobyard.model.errors import Refused
 from jobyard.model.resources import show_amount
 from jobyard.model.sharing import OWNER, Queue, Reservation
 from jobyard.model.spec import DEFAULT_QUEUE, Ladder, Policy
 from jobyard.model.tasks import History
-from jobyard.model.units import MILLI, show_duration
+from jobyard.model.units import show_duration
 
 
 def admit(yard: Yard, user: str, policy: Policy, consequence: str, lasting: bool = False) -> Policy:
@@ -94,10 +94,10 @@ def _refuse_if_too_large(yard: Yard, reservation: Reservation, policy: Policy, c
             if could_ever(needs, host.name, host.offer) and could_ever(size, host.name, held):
                 break
     else:
-        cpus = max(portion.resources.cpus for portion in reservation.portions) / MILLI
+        most = {kind: max(part.resources.amounts()[kind] for part in reservation.portions) for kind in ("cpus", "mem")}
         raise Refused(
             f"No host of reservation {reservation.id} could run such a task, so {consequence}.",
-            f"It has at most {cpus:g} CPUs on one host. For the rest, see: jobyard reservation list",
+            f"It has at most {offered(most)} on one host. For the rest, see: jobyard reservation list",
         )
     left = reservation.end - max(reservation.start, yard.now)
     if policy.time and policy.time.first > left:

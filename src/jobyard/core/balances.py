@@ -10,13 +10,21 @@ from jobyard.model.records import Record
 from jobyard.model.units import MILLI
 
 
+def running_up(yard: Yard, peer: PeerState) -> float:
+    """What its guests have used since it was last charged."""
+    return (yard.now - peer.charged_at) * peer.party.held.cpus / MILLI
+
+
+def balance(yard: Yard, peer: PeerState) -> float:
+    return max(peer.stored.balance - running_up(yard, peer), 0)
+
+
 def charge(yard: Yard, peer: PeerState) -> None:
-    """For the guests that it has had since the last call. Call before their number changes."""
-    kept, lent = peer.stored, (yard.now - peer.charged_at) * peer.party.held.cpus / MILLI
+    """Call before the number of its guests changes."""
+    if lent := running_up(yard, peer):
+        peer.stored.balance, peer.stored.lent = balance(yard, peer), peer.stored.lent + lent
+        yard.store(peer.stored)
     peer.charged_at = yard.now
-    if lent:
-        kept.balance, kept.lent = max(kept.balance - lent, 0), kept.lent + lent
-        yard.store(kept)
 
 
 def note_successes(yard: Yard, batch: Batch, ran: list[Record], succeeded: int, host: str) -> None:

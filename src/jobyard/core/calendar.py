@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from jobyard.core.claims import rung
-from jobyard.core.room import Room
+from jobyard.core.room import NO_ROOM, Room
 from jobyard.core.state import Needs, Slot, Step, Worker, Yard
 from jobyard.model.sharing import Portion, Reservation
 from jobyard.model.spec import Policy
@@ -109,12 +109,12 @@ def room_for(
     if needs.courier:
         return room_on(worker, without)
     if not has_time_for(yard, worker, step, history):
-        return Room()
+        return NO_ROOM
     room, booked = room_on(worker, without), bookings(yard, worker)
     staying = [slot for slot in worker.slots.values() if slot not in without] if booked else []
     if needs.reservation:
         own = next((each for each in booked if each.id == needs.reservation and each.state == "active"), None)
-        return room.within(_left_of(own, worker, staying)) if own else Room()
+        return room.within(_left_of(own, worker, staying)) if own else NO_ROOM
     for each in booked:
         if each.start <= yard.now:
             room = room.within(unreserved(yard, worker, yard.now, staying))

@@ -1,6 +1,7 @@
 """Says what unfinished tasks wait for. Changes nothing."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jobyard.core import claims, edges, waits
 from jobyard.core.events import Selection
@@ -28,6 +29,8 @@ def delays(yard: Yard, selection: Selection) -> list[Delay]:
         for standing, pile in step.piles.items():
             if (tasks := pile & selection[step.id]) and (step.stored.role == "work" or not standing.history.idle):
                 reason = _reason(yard, step, standing, known)
+                if standing.state == "running" and len(selection[step.id]) == 1:
+                    reason = replace(reason, requisition=yard.batches[standing.batch].slot.worker.stored.requisition)
                 delay = found.setdefault(reason, Delay(reason, 0, step.id, tasks.bounds[0]))
                 delay.count += len(tasks)
                 if reason.cause == "dependency":

@@ -69,10 +69,10 @@ def count_slot(yard: Yard, slot: Slot, change: int) -> None:
     party.held.share, party.turn = share_of(yard, party.held), next(yard.turns)
     if party.lines:
         insort(line, party, key=party_rank)
-    if job.held.cpus:
+    if job.held.share:
         yard.holders[job] = None
     else:
-        del yard.holders[job]
+        yard.holders.pop(job, None)
     if change > 0:
         yard.typical_share += (share_of(yard, resources) - yard.typical_share) / (8 if yard.typical_share else 1)
     claims.rerank(yard, step)

@@ -15,6 +15,10 @@ from jobyard.model.tasks import UNFINISHED, History, Standing
 
 
 def on_submitted(yard: Yard, event: Submitted) -> None:
+    for awaited in (yard.jobs[link.upstream_job].stored for link in event.links if link.upstream_job in yard.jobs):
+        if awaited.service:
+            cause = f"Job {awaited.id} is the service {awaited.service}, which never ends, so nothing was submitted."
+            raise Refused(cause, f"To wait until it is available: --needs {awaited.service}")
     policies = [_admitted(yard, event, spec) for spec in event.spec.steps]
     yard.counters.job += 1
     yard.outcome.answer = yard.counters.job
@@ -199,6 +203,8 @@ def save_and_unload(yard: Yard) -> None:
 
 
 def on_forgot(yard: Yard, event: Forgot) -> None:
+    if event.job in yard.jobs and (name := yard.jobs[event.job].stored.service):
+        raise Refused(f"Job {event.job} is the service {name}.", f"First: jobyard service remove {name}")
     if event.job in yard.jobs:
         raise Refused(
             f"Job {event.job} has not ended, so nothing of it was forgotten.",

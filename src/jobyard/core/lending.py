@@ -13,6 +13,7 @@ from jobyard.model.tasks import Intent
 from jobyard.model.units import MILLI
 
 STRANGER, FRIEND = 1e-6, 1e-3  # weights at a balance of zero, without and with work ever received
+REWEIGH_SECONDS = 60
 LEAST_CPUS = MILLI // 4  # of a guest, as each is a process
 
 
@@ -39,9 +40,11 @@ def reweigh(yard: Yard) -> None:
         return
     unit = fairness.share_of(yard, Resources(cpus=MILLI))
     for peer in (peer for peer in yard.peers.values() if peer.guests):
-        balances.charge(yard, peer)
-        peer.party.weight, peer.party.unit = peer.stored.balance + (FRIEND if peer.stored.received else STRANGER), unit
+        peer.party.weight = balances.balance(yard, peer) + (FRIEND if peer.stored.received else STRANGER)
+        peer.party.unit = unit
     queue.line.sort(key=party_rank)
+    if queue.held.cpus:
+        yard.stir_at(yard.now + REWEIGH_SECONDS)
 
 
 def turn_out(yard: Yard, peer: PeerState) -> None:

@@ -1,6 +1,6 @@
 """What the owner does to peers."""
 
-from jobyard.core import lending, workers
+from jobyard.core import balances, lending, workers
 from jobyard.core.events import Died, PeerAdded, PeerRemoved, Wishes
 from jobyard.core.state import PeerState, Yard
 from jobyard.model.changes import Withdrawn
@@ -37,10 +37,9 @@ def on_removed(yard: Yard, event: PeerRemoved) -> None:
 
 def standing(yard: Yard, peer: PeerState) -> PeerInfo:
     kept, held = peer.stored, peer.party.held.cpus / MILLI
-    running_up = (yard.now - peer.charged_at) * held
     borrowed = sum(guest.stored.offer.cpus for guest in yard.workers_on.get(handle(kept.name), ()))
     wanted = sum(step.stored.counts.get("waiting", 0) * step.policy.cpus for step in peer.guests)
-    balance, lent = max(kept.balance - running_up, 0), kept.lent + running_up
+    balance, lent = balances.balance(yard, peer), kept.lent + balances.running_up(yard, peer)
     return PeerInfo(kept.name, balance, kept.received, lent, borrowed / MILLI, held, wanted / MILLI, _why_not(yard))
 
 

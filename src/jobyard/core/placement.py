@@ -152,7 +152,7 @@ def _fits_in_time(
 
 
 def _fill(yard: Yard, worker: Worker) -> None:
-    while (room := room_on(worker)).cpus > 0 and (chosen := _choose(yard, worker, room)):
+    while chosen := _choose(yard, worker, room := room_on(worker)):
         claim, standing = chosen
         kind, room = claims.kind_of(claim), _room_for(yard, worker, claim, standing)
         if worker.hold == kind:
@@ -219,7 +219,9 @@ def _list_vacancy(yard: Yard, worker: Worker, room: Room | None) -> None:
 def _seek_room(yard: Yard, claim: Claim) -> None:
     if claim.priority is None:
         return
-    if yard.vacancies:
+    if not claim.needs.resources.cpus:  # a service may hold none, and then a full worker will do
+        yard.touched_workers.update((worker, None) for worker in equipped_for(yard, claim.needs))
+    elif yard.vacancies:
         wanted = min(claim.step.stored.counts["waiting"], len(yard.workers))
         takers = list(islice(_takers(yard, claim), wanted))
         for worker in takers:

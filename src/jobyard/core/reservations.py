@@ -203,9 +203,11 @@ def _refusal(yard: Yard, terms: ReservationTerms, rooms: dict[Worker, Room], sta
     obstacles = [f"reservation {each.id}" for each in booked if each.start < end and start < each.end]
     for slot in (slot for worker in rooms for slot in worker.slots.values() if calendar.outstays(yard, slot, start)):
         endless = calendar.latest_end(yard, slot) == math.inf
-        obstacles += (
-            [] if slot.allocation.reservation else [f"job {slot.allocation.job}" + " (which has no --time)" * endless]
+        service = slot.step.job.stored.service
+        name = (
+            f"the service {service}" if service else f"job {slot.allocation.job}" + " (which has no --time)" * endless
         )
+        obstacles += [] if slot.allocation.reservation else [name]
     named = ", ".join(list(dict.fromkeys(obstacles))[:5])
     return Refused(
         f"That much is not free for all of that time, so nothing was reserved. In the way: {named}.",

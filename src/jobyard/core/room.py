@@ -75,3 +75,6 @@ class Room(Struct, frozen=True, cache_hash=True):
 
     def _gpus_for(self, gpus: int) -> int:
         return max(self.cards, default=0) if gpus < MILLI else self.cards.count(MILLI) * MILLI
+
+
+NO_ROOM = Room(cpus=-1)  # not even for what needs nothing

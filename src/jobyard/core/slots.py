@@ -19,7 +19,7 @@ def allocate(yard: Yard, worker: Worker, room: Room, step: Step, needs: Needs) -
     allocation = Allocation(id, step.stored.job, step.id, worker.id, needs.resources, cards, needs.reservation, chosen)
     slot = enter(yard, worker, allocation)
     yard.store(allocation)
-    yard.send(worker, order_for(slot))
+    yard.send(worker, order_for(yard, slot))
     if worker.sole_step:
         yard.dismiss(worker)
     if slot.party.limited:  # it may have become unable to use the room that gathers for it
@@ -93,13 +93,23 @@ def endpoints(service: ServiceState) -> list[str]:
     return [slot.endpoint for slot in service.step.slots.values() if slot.endpoint and not slot.stopping]
 
 
-def order_for(slot: Slot) -> Allocate:
+def _as_seen_from(yard: Yard, worker: Worker, service: str, endpoint: str) -> str:
+    """Many servers listen only on the loopback interface, to which their host's name need not lead."""
+    host, _, port = endpoint.rpartition(":")
+    external = service in yard.services and yard.services[service].stored.terms.external
+    return f"127.0.0.1:{port}" if host == worker.stored.process.host and not external else endpoint
+
+
+def order_for(yard: Yard, slot: Slot) -> Allocate:
     step, job = slot.step, slot.step.job.stored
     order = Allocate(slot.allocation, step.policy.queue)
     if job.user != slot.worker.stored.user and not (slot.worker.stored.peer or step.stored.guest):
         order.user, order.account = job.user, job.account
     order.publishing = slot.worker.is_courier and step.stored.role == "work" and not step.stored.external
-    order.variables = {service_variable(name): endpoint for name, endpoint in slot.allocation.endpoints}
+    order.variables = {
+        service_variable(name): _as_seen_from(yard, slot.worker, name, endpoint)
+        for name, endpoint in slot.allocation.endpoints
+    }
     if step.stored.role == "notice":
         ended = [state for state in STATES if state not in UNFINISHED]
         order.variables = {f"JOBYARD_{state.upper()}": str(job.counts.get(state, 0)) for state in ended}

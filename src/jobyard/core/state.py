@@ -81,7 +81,7 @@ class Party:
     def headroom(self, resources: Resources) -> float:
         """How many more such allocations its queue's limits allow it."""
         terms, most = self.queue.stored, math.inf
-        if terms.max_cpus_per_user is not None:
+        if terms.max_cpus_per_user is not None and resources.cpus:
             most = (terms.max_cpus_per_user - self.held.cpus) // resources.cpus
         if terms.max_gpus_per_user is not None and resources.gpus:
             most = min(most, (terms.max_gpus_per_user - self.held.gpus) // resources.gpus)

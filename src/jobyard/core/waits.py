@@ -20,6 +20,7 @@ from jobyard.core.eligibility import (
 from jobyard.core.state import Needs, PoolState, Step, Worker, Yard
 from jobyard.model import stored
 from jobyard.model.resources import show_amount
+from jobyard.model.sharing import OWNER
 from jobyard.model.tasks import History, State
 from jobyard.model.units import counted, show_duration, show_milli
 from jobyard.model.views import HostInfo
@@ -54,6 +55,9 @@ def _barred(yard: Yard, step: Step, needs: Needs) -> Reason | None:
             info = standings.service(yard, yard.services[name])
             cure = f"jobyard why {info.job}" if info.state == "starting" else f"jobyard service start {name}"
             summary = f"waiting for the service {name}, which is {info.state}: {info.reason}"
+            if step.party.user not in (OWNER, info.user):  # the reason may quote its output
+                summary = f"waiting for the service {name} of {info.user or 'the owner'}, which is {info.state}"
+                cure = "jobyard service list"
             return Reason("waiting", "service", summary, next=(cure,))
     if (limit := step.policy.max_running) and step.share >= limit:
         cure = f"jobyard alter {{}} --max-running {2 * limit}"
@@ -177,8 +181,10 @@ def _asking_less(yard: Yard, needs: Needs) -> list[str]:
 def _going_first(yard: Yard, step: Step, rivals: list[Step]) -> tuple[str, ...]:
     """`--priority` counts only among one user's jobs in one queue."""
     rivals = [each for each in rivals if each.party is step.party and each.job is not step.job]
-    if not rivals:
-        return ()
+    if not (jobs := [each for each in rivals if not each.job.stored.service]):  # a service yields to no priority
+        others = (each.job.stored.service for each in rivals if each.job.stored.service not in step.policy.needs)
+        return tuple(f"jobyard service stop {name}" for name in dict.fromkeys(others))[:SHOWN]
+    rivals = jobs
     rivals += [line[0].step for line in step.party.lines.values()]
     return (f"jobyard alter {{}} --priority {max(each.policy.priority for each in [step, *rivals]) + 1}",)
 

@@ -141,7 +141,7 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
     holdings = {holding.allocation.id: holding for holding in hello.holdings}
     for id, slot in sorted(worker.slots.items()):
         if id not in holdings:
-            yard.send(worker, slots.order_for(slot))
+            yard.send(worker, slots.order_for(yard, slot))
         for batch in sorted(slot.batches.values(), key=lambda batch: batch.id):
             if id not in holdings or batch.id not in holdings[id].batches:
                 yard.send(worker, batches.order_for(batch))

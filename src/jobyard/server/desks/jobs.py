@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from jobyard.core import admission, events, explain
 from jobyard.core.events import Outcome
 from jobyard.model.changes import JobForgotten, PageUploaded
@@ -45,7 +47,11 @@ async def precedents(visit: Visit, request: requests.Precedents) -> object:
 @answers(requests.Check, for_users=True)
 async def check(visit: Visit, request: requests.Check) -> list[str]:
     vetting.vet_policy(request.policy)
-    return list(filter(None, [admission.unmet_by_policy(visit.yard, request.policy, visit.user)]))
+    try:
+        policy = admission.admit(visit.yard, visit.user, replace(request.policy, wait_for_hosts=True), "it cannot run")
+    except Refused as refusal:
+        return [refusal.cause[0].lower() + refusal.cause[1:].rstrip(".")]
+    return list(filter(None, [admission.unmet_by_policy(visit.yard, policy, visit.user)]))
 
 
 @answers(requests.Steer, for_users=True)
