@@ -118,6 +118,17 @@ def test_a_service_starts_after_those_that_it_needs(yard):
     assert "db" in refusal(yard, "service", "add", "DB", "--", "true")
 
 
+def test_a_service_whose_reservation_ends_is_disabled_and_the_server_still_starts(yard):
+    id = int(yard("reservation", "add").stdout)
+    add(yard, "web", "--reservation", id)
+    pid = fetch_pid(yard)
+    yard("reservation", "remove", id)
+    eventually(lambda: not listed(yard, "reservation"))
+    yard("server", "restart")
+    assert (service(yard, "disabled")["reason"], alive(pid)) == (f"reservation {id} was removed", False)
+    assert f"reservation {id}" in refusal(yard, "service", "start", "web")
+
+
 def test_an_external_service_is_only_checked(yard):
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from jobyard.core import calendar, evictions, steering
+from jobyard.core import calendar, evictions, services, steering
 from jobyard.core.eligibility import in_service, offered
 from jobyard.core.events import ReservationRemoved, Reserved
 from jobyard.core.room import Room
@@ -67,7 +67,10 @@ def end(yard: Yard, state: ReservationState, how: str) -> None:
         yard.store(reservation)
         intent = Intent("cancelled", stop="cancelled", note=f"reservation {reservation.id} {how}")
         for step in list(state.steps):
-            steering.give_up(yard, step, intent)
+            if service := services.service_of(yard, step):  # its job must last for as long as it is registered
+                services.disable(yard, service, intent.note)
+            else:
+                steering.give_up(yard, step, intent)
         for slot in _slots_of(yard, reservation):  # its step may have been altered since
             evictions.evict(yard, slot, Intent("waiting", stop="preempted", note=intent.note))
 

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from jobyard.core import claims, jobs, slots, steering
+from jobyard.core import admission, claims, jobs, slots, steering
 from jobyard.core.events import ServiceSteered, Submitted
 from jobyard.core.state import ServiceState, Step, Yard
 from jobyard.core.verdicts import NO_FAILURES, Verdict
@@ -52,6 +52,8 @@ def on_steered(yard: Yard, event: ServiceSteered) -> None:
     service = state.stored
     if event.user not in (OWNER, service.user):
         raise Refused(f"The service {event.name} is not yours, so nothing was changed.", "Ask its user, or the owner.")
+    if event.action == "start":
+        admission.refuse_if_withdrawn(yard, service.user, state.step.policy, f"{event.name} was not started")
     if event.action != "remove":
         service.mode, service.reason, service.failures = "started" if event.action == "start" else "stopped", "", []
         state.wanted_until, yard.touched_services[state] = 0, None
@@ -76,13 +78,21 @@ def remove(yard: Yard, state: ServiceState) -> None:
         claims.rerank(yard, step)
 
 
+def disable(yard: Yard, state: ServiceState, reason: str) -> None:
+    """And stop its instances."""
+    state.stored.mode, state.stored.reason = "disabled", reason
+    yard.store(state.stored)
+    steering.apply_to_all(yard, state.step, _STOP)
+    yard.touched_services[state] = None
+
+
 def recent_failures(yard: Yard, step: Step) -> int:
-    state = _service_of(yard, step)
+    state = service_of(yard, step)
     return sum(at > yard.now - FAILURE_MEMORY for at in state.stored.failures) if state else 0
 
 
 def note_endings(yard: Yard, step: Step, records: list[Record], verdicts: dict[int, Verdict]) -> None:
-    if not (state := _service_of(yard, step)):
+    if not (state := service_of(yard, step)):
         return
     service = state.stored
     for record in (record for record in records if verdicts[record.position].cause not in NO_FAILURES):
@@ -98,7 +108,7 @@ def note_endings(yard: Yard, step: Step, records: list[Record], verdicts: dict[i
 def note_steps(yard: Yard) -> None:
     """Finds the services that the event's changes to steps bear on."""
     for step in yard.touched_steps:
-        if (state := _service_of(yard, step)) and (
+        if (state := service_of(yard, step)) and (
             _is_off_course(yard, state) or state.available != bool(slots.endpoints(state))
         ):
             yard.touched_services[state] = None
@@ -150,6 +160,6 @@ def _touch(yard: Yard, state: ServiceState) -> None:
         yard.touched_services[state] = None
 
 
-def _service_of(yard: Yard, step: Step) -> ServiceState | None:
+def service_of(yard: Yard, step: Step) -> ServiceState | None:
     state = yard.services.get(step.job.stored.service)
     return state if state and state.step is step else None
