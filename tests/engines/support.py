@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -76,6 +77,8 @@ class Sshd:
     def __init__(self, yard):
         if not (os.path.exists(SSHD) and shutil.which("ssh")):
             pytest.skip("needs sshd and ssh")
+        if pwd.getpwuid(os.getuid()).pw_shell.endswith(("nologin", "false")):
+            pytest.skip("needs an account that may log in")
         if not os.geteuid():
             os.makedirs("/run/sshd", exist_ok=True)
         self.folder = folder = yard.folder.parent / "ssh"

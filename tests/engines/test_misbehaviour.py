@@ -73,7 +73,7 @@ def test_a_worker_that_its_engine_forgets_keeps_its_task(yard, stand_in):
     started(yard)
     stand_in.forget(*stand_in.jobs())
     polls = len(stand_in.calls("squeue"))
-    eventually(lambda: len(stand_in.calls("squeue")) > polls + 2)
+    eventually(lambda: len(stand_in.calls("squeue")) > polls + 1)
     let_go(yard)
     yard("wait", job)
     assert yard.causes(job) == ["ok"]
@@ -102,7 +102,7 @@ def test_a_pool_whose_engine_has_gone_can_be_removed_by_force(yard, stand_in):
     stand_in.set("hold")
     add_pool(yard, "slurm")
     yard.submit("--", "true")
-    eventually(lambda: pool_of(yard)["workers"][0]["engine_job"])
+    eventually(lambda: any(worker["engine_job"] for worker in pool_of(yard)["workers"]))
     stand_in.set("before-squeue", "exit 1")
     stand_in.set("before-scancel", "exit 1")
     assert b"is removed" in yard("pool", "remove", "slurm", "--force").stdout

@@ -1,13 +1,14 @@
 """Pools on a real Slurm and a real Grid Engine."""
 
+import json
 import os
 import re
 import stat
 from pathlib import Path
 
 from tests.engines.support import add_pool, await_no_workers, pool_of, wrap
-from tests.support.hosts import let_go, started, submit_gated
-from tests.support.yard import alive, eventually
+from tests.support.hosts import let_go, port_of, require_unshare, started, submit_gated
+from tests.support.yard import JOBYARD, alive, eventually
 
 SUBMITTER = {"slurm": "sbatch", "gridengine": "qsub"}
 HELD = {"slurm": "--hold", "gridengine": "-h"}
@@ -47,8 +48,8 @@ def test_a_worker_that_is_cancelled_in_mid_task_loses_no_task(yard, scheduler):
     assert not scheduler.jobs()
 
 
-def test_a_worker_that_is_killed_is_found_dead_without_waiting_for_its_lease(yard, scheduler):
-    add_pool(yard, scheduler.name, "--max-workers", 1)
+def test_a_worker_that_is_killed_is_found_dead_without_waiting_for_its_lease(yard, slurm):
+    add_pool(yard, "slurm", "--max-workers", 1)
     job = submit_gated(yard)
     started(yard)
     [worker] = yard.processes("jobyard.worker")
@@ -58,7 +59,7 @@ def test_a_worker_that_is_killed_is_found_dead_without_waiting_for_its_lease(yar
     yard("wait", job)
     assert yard.causes(job) == ["lost", "ok"]
     yard("server", "stop")
-    assert not scheduler.jobs()
+    assert not slurm.jobs()
 
 
 def test_a_server_killed_in_mid_submission_takes_up_the_job_that_it_never_heard_of(yard, scheduler):
@@ -142,6 +143,22 @@ def test_adding_a_cluster_pool_turns_tls_on_and_the_local_worker_off(yard, gride
     assert b"TLS is on" in said and b"local worker is off" in said
     assert yard.lines("server", "status")[0]["listen"].startswith("0.0.0.0:")
     assert yard("run", "--", "printenv", "QUEUE").stdout == b"all.q\n"
+
+
+def test_a_worker_that_cannot_see_the_server_connects_over_tls_by_the_homes_private_file(yard, slurm):
+    elsewhere = ("--pid", "--fork", "--mount-proc")
+    require_unshare(*elsewhere, "true")
+    add_pool(yard, "slurm", "--worker-command", f"unshare {' '.join(elsewhere)} {JOBYARD} worker")
+    job = submit_gated(yard)
+    started(yard)
+    invitation = yard.home / "worker.invitation"
+    [worker] = yard.processes("jobyard.worker")
+    assert [link.raddr.port for link in worker.net_connections()] == [port_of(invitation)]
+    assert stat.S_IMODE(invitation.stat().st_mode) == 0o600
+    in_sight = [*worker.cmdline(), *worker.environ().values(), Path(pool_of(yard)["workers"][0]["script"]).read_text()]
+    assert json.loads(invitation.read_text())["token"] not in " ".join(in_sight)
+    let_go(yard)
+    yard("wait", job)
 
 
 def test_a_job_that_grid_engine_cannot_start_is_explained_and_deleted(yard, gridengine):

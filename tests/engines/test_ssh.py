@@ -1,5 +1,7 @@
 """Pools of hosts that a real sshd serves."""
 
+from pathlib import Path
+
 import psutil
 
 from tests.engines.support import await_no_workers, pool_of
@@ -43,9 +45,13 @@ def test_a_task_outlives_its_session_and_its_server(yard, sshd):
     job = submit_gated(yard, then="echo done")
     pid = started(yard)
 
-    [first] = sessions(yard)
-    first.kill()
-    eventually(lambda: set(sessions(yard)) - {first} and yard.hosts()["ada"]["state"] == "up")
+    sshd.stop()
+    [session] = sessions(yard)
+    session.kill()
+    log = Path(pool_of(yard)["workers"][0]["log"])
+    eventually(lambda: "Connection refused" in log.read_text())
+    sshd.start()
+    eventually(lambda: log.read_text().count("is connected") == 2)
     yard.kill_server()
     eventually(lambda: not sessions(yard))
     let_go(yard)

@@ -1,9 +1,9 @@
 """When an engine is next asked for its jobs: soon after a change, ever more seldom without one, and never often."""
 
-SOONEST = 0.5
+SOONEST = 1
 LATEST = 30
 GROWTH = 1.5
-BURST = 20  # polls, after which there is at most one in STEADY seconds
+BURST = 15  # polls, after which there is at most one in STEADY seconds
 STEADY = 5
 
 
