@@ -1,6 +1,5 @@
 """The list of commands. Each is imported only when it is used."""
 
-import os
 from importlib import import_module
 
 import click
@@ -19,16 +18,8 @@ _SECTIONS = {
     "Clusters": {name: name for name in ("pool", "shims")},
     "Sharing": dict.fromkeys(("invite", "revoke", "join", "leave"), "join")
     | {name: name for name in ("queue", "reservation", "service")},
+    "Upkeep": dict.fromkeys(("doctor", "backup", "completion"), "upkeep"),
 }
-_SECTIONS = {
-    heading: {
-        name: module
-        for name, module in section.items()
-        if os.path.exists(f"{os.path.dirname(__file__)}/commands/{module}.py")
-    }
-    for heading, section in _SECTIONS.items()
-}
-_SECTIONS = {heading: section for heading, section in _SECTIONS.items() if section}
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from jobyard.client.pools import Pools
     from jobyard.client.sharing import Queues, Reservations, Services
     from jobyard.formats.periods import Moment
+    from jobyard.model.checkup import Remark
     from jobyard.model.usage import By, Usage
 
 _JOBS_PER_PAGE = 500
@@ -130,6 +131,17 @@ class Client:
     def stand_in_for_courier(self, host: str) -> None:
         """Stage, check, publish and notify here, for one's own jobs that were submitted from that host."""
         control.stand_in_for_courier(self._link, host)
+
+    def backup(self, folder: str | os.PathLike[str]) -> int:
+        """Copy the home to a new folder, which is then a home too. Returns its size in bytes."""
+        from jobyard.wire.upkeep import Backup
+
+        return self._link.ask(Backup(Text(os.path.abspath(folder))), int)
+
+    def doctor(self) -> "Iterator[Remark]":
+        from jobyard.client.doctor import examine
+
+        return examine(self, self._link)
 
     def server_status(self) -> ServerInfo:
         """Starts nothing."""

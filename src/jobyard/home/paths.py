@@ -23,6 +23,7 @@ class Home:
         self.worker_invitation = os.path.join(self.path, "worker.invitation")
         self.client_invitation = os.path.join(self.path, "client.invitation")
         self.joined = os.path.join(self.path, "joined.invitation")
+        self.upkeep = os.path.join(self.path, "upkeep")  # while it is being copied or checked
         self.posting = os.path.join(self.path, "posting")
 
 

@@ -48,6 +48,11 @@ class Disk:
             while await self(lambda store: store.writer.purge()):
                 pass
 
+    def let_others_in(self) -> None:
+        """For long work on the store's thread, to call between its slices."""
+        for _ in range(self._queue.qsize()):
+            self._carry_out(*self._queue.get())
+
     def give_up_reserve(self) -> None:
         self._short_of_room = True
         with suppress(OSError):

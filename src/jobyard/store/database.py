@@ -2,8 +2,8 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from jobyard.model.errors import Refused
 _SQL = Path(__file__).parent / "sql"
 _MIGRATIONS = sorted(_SQL.glob("migrations/*.sql"))
 VERSION = len(_MIGRATIONS)
+_COPIED_PAGES = 2000
 _QUERIES = dict(
     pair for file in _SQL.glob("*.sql") for pair in re.findall(r"-- name: (\w+)\n(.*?;)\n", file.read_text(), re.DOTALL)
 )
@@ -50,6 +51,14 @@ class Database:
     def pragma(self, setting: str) -> Any:
         rows = self._connection.execute(f"PRAGMA {setting}").fetchall()
         return rows[0][0] if rows and rows[0] else None
+
+    def copy_to(self, path: str, meanwhile: Callable[[], None]) -> None:
+        """What is committed `meanwhile`, between slices, reaches the copy too."""
+        with closing(sqlite3.connect(path)) as copy:
+            copy.execute("PRAGMA synchronous = OFF")
+            self._connection.backup(
+                copy, pages=_COPIED_PAGES, progress=lambda _, left, __: meanwhile() if left else None
+            )
 
     def shrink(self, pages: int) -> None:
         self._connection.executescript(f"PRAGMA incremental_vacuum({pages})")  # `execute` would take one step only

@@ -1,7 +1,9 @@
 """The store's parts, opened together."""
 
 import os
+from collections.abc import Callable
 
+from jobyard.store import copies
 from jobyard.store.accounts import Accounts
 from jobyard.store.archive import Archive
 from jobyard.store.cache import Cache
@@ -21,7 +23,7 @@ class Store:
 
     def __init__(self, database_path: str, packs_folder: str) -> None:
         self._database = Database(database_path)
-        packs = Packs(packs_folder)
+        packs, self._packs_folder = Packs(packs_folder), packs_folder
         self.reader = Reader(self._database)
         self.dossiers = Dossiers(os.path.join(os.path.dirname(database_path), "pools"))
         self.rolls = Rolls(self._database)
@@ -33,6 +35,9 @@ class Store:
         self.writer = Writer(
             self._database, packs, self.reader, Ledger(self._database, packs, self.reader, self.archive, self.cache)
         )
+
+    def freeze(self, copy: str, links: str, meanwhile: Callable[[], None]) -> None:
+        copies.freeze(self._database, self._packs_folder, copy, links, meanwhile)
 
     def close(self) -> None:
         self._database.close()
