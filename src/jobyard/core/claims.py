@@ -42,6 +42,8 @@ def needs_of(step: Step, history: History) -> Needs:
     if step.stored.role != "work" or history.candidate or step.stored.external:
         return Needs(_VIGIL if step.stored.external else _ERRAND, "", "", True, job.user, origin=job.origin)
     needs = needs_under(step.policy, limits_for(step.policy, history).mem, job.user, job.account)
+    if job.user and step.stored.sandboxed and not (step.policy.gpus or step.policy.needs):
+        needs = replace(needs, confinable=True)
     return replace(needs, borrow=False) if history.homebound else needs
 
 

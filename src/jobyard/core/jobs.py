@@ -110,7 +110,7 @@ def _new_step(id: int, job: int, spec: StepSpec, policy: Policy) -> stored.Step:
     program = spec.program
     step = stored.Step(id, job, policy, {}, spec.items.count, cache=program.cache, replicas=spec.replicas)
     step.publishes = bool(program.staging and (program.outputs or program.check))
-    step.resident, step.guest = bool(program.resident), program.guest
+    step.resident, step.guest, step.sandboxed = bool(program.resident), program.guest, bool(program.staging)
     if spec.notice:
         step.role, step.size = "notice", 0
     elif spec.tidies is not None:

@@ -21,6 +21,8 @@ def on_added(yard: Yard, event: PeerAdded) -> None:
     peer = yard.peers[handle(event.name)]
     peer.stored.link, peer.wishes = event.link, []
     yard.store(peer.stored)
+    for worker in yard.workers.values():
+        workers.canvass(yard, worker)
 
 
 def on_removed(yard: Yard, event: PeerRemoved) -> None:

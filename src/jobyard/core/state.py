@@ -41,6 +41,7 @@ class Needs(Struct, frozen=True, cache_hash=True):
     reservation: int = 0
     origin: str = ""  # of its courier
     borrow: bool = False
+    confinable: bool = False  # a user's task that can do without its host's files, network and GPUs
 
 
 Kind = tuple[Needs, int]  # of claims, with their priority
@@ -238,6 +239,7 @@ class Worker:
         if needs.user == offered.user:
             return needs.origin == offered.origin
         welcome = needs.user in offered.trust or (offered.switches and needs.has_account)
+        welcome |= offered.confines and needs.confinable
         return welcome and offered.user == OWNER and not needs.courier
 
 

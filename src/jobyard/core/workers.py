@@ -13,6 +13,7 @@ from jobyard.model import stored
 from jobyard.model.changes import AccountedLate, Found, HostRemoved, MachineSeen, WorkerRemoved
 from jobyard.model.errors import Refused
 from jobyard.model.orders import (
+    Canvass,
     Confirm,
     Delivery,
     GpusBusy,
@@ -63,13 +64,15 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
         peer=event.peer,
         lends=hello.lends and event.user == OWNER and not (event.peer or hello.requisition or hello.kind == "courier"),
         unconfined=hello.unconfined,
+        confines=hello.confines,
         requisition=hello.requisition,
         life=None if hello.lifetime is None else (yard.now, yard.now + hello.lifetime),
     )
     if worker := yard.workers.get(kept.id):
         if lease and worker.stored.lease:  # it goes by the old one until the welcome reaches it
             kept.lease = max(lease, worker.stored.lease)
-        if (hello.offer, hello.busy_gpus) != (worker.stored.offer, worker.busy_gpus):
+        before = worker.stored.offer, worker.busy_gpus, worker.stored.lends, worker.stored.confines
+        if (hello.offer, hello.busy_gpus, kept.lends, kept.confines) != before:
             yard.roster_changed()
         kept.leaving, kept.life, worker.stored = worker.stored.leaving, worker.stored.life, kept
     else:
@@ -89,10 +92,19 @@ def on_arrived(yard: Yard, event: Arrived) -> None:
     _reconcile(yard, worker, hello)
     yard.send(worker, Welcome(lease))
     _note_owner(yard, worker, hello.occupied)
+    canvass(yard, worker)
     if hello.leaving:
         evacuate(yard, worker)
     yard.touched_workers[worker] = None
     watch_leases(yard, lease)
+
+
+def canvass(yard: Yard, worker: Worker) -> None:
+    """Trying out confinement takes a moment, which a site without peers is spared."""
+    kept = worker.stored
+    eligible = kept.user == OWNER and not (kept.peer or kept.requisition or worker.is_courier)
+    if yard.peers and eligible and worker.connected and not (kept.lends or kept.unconfined):
+        yard.send(worker, Canvass())
 
 
 def enrol(yard: Yard, kept: stored.Worker) -> Worker:

@@ -104,7 +104,11 @@ class Leave(Struct, tag=True):
     pass
 
 
-Order = Allocate | Run | Recall | Release | Welcome | Confirm | Pong | Leave | Reply | Errand
+class Canvass(Struct, tag=True):
+    """The site has peers. The worker finds out whether it can lend, and then says hello again."""
+
+
+Order = Allocate | Run | Recall | Release | Welcome | Confirm | Pong | Leave | Canvass | Reply | Errand
 
 
 class Lease(Struct, tag=True):
@@ -170,6 +174,7 @@ class Hello(Struct, tag=True):
     switches: bool = False  # it is root, and runs users' tasks under the accounts that their invitations name
     lends: bool = False  # it runs guests for peers
     unconfined: str = ""  # or else why it cannot confine their tasks
+    confines: bool = False  # it runs any user's sandboxed tasks, in confinement
     occupied: bool = False
 
 

@@ -72,6 +72,7 @@ class Step(Struct, omit_defaults=True):
     replicas: int = 1
     external: bool = False  # it checks an external service, in the courier
     guest: bool = False
+    sandboxed: bool = False
     favours: Favours | None = None
     resident: bool = False
     open: bool = False
@@ -145,6 +146,7 @@ class Worker(Struct):
     peer: str = ""  # that has lent it
     lends: bool = False
     unconfined: str = ""
+    confines: bool = False
     requisition: str = ""
     life: tuple[float, float] | None = None  # when it came, and when its engine will end it
 
