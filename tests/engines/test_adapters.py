@@ -55,7 +55,7 @@ def test_slurms_states(engine):
     printed = "\r\n".join(["CLUSTER: far", "9|another's|RUNNING|None", *rows])
     jobs = asyncio.run(engine("slurm", f'echo "{printed}"').jobs("jy-"))
     assert [job.state for job in jobs] == ["queued", "error", "running", "running", "running"]
-    assert [job.reason for job in jobs[:2]] == ["Priority", "PartitionTimeLimit"]
+    assert [job.reason for job in jobs[:2]] == ["Priority", "Slurm will not start it (PartitionTimeLimit)"]
 
 
 @pytest.mark.parametrize("arguments", [("-M", "far"), ("-Mfar",), ("--clusters=far",), ("--clusters", "far")])
@@ -125,6 +125,11 @@ def test_a_list_of_hosts_may_come_from_any_file(engine):
 def test_an_engine_that_is_not_here_is_refused_and_changes_nothing(yard):
     refusal = yard("pool", "add", "slurm", expect=2, env=yard.env | {"PATH": "/nowhere"}).stderr
     assert b"sbatch, which is not on PATH" in refusal and not yard.home.exists()
+
+
+def test_jobyards_own_qsub_is_no_engine(yard):
+    yard("shims", "shims")
+    assert b"Jobyard's own qsub" in yard.shell("PATH=$PWD/shims:$PATH jobyard pool add gridengine", expect=2).stderr
 
 
 @pytest.mark.parametrize(("news", "most"), [(False, 130), (True, 3600 / polling.STEADY + polling.BURST + 1)])

@@ -66,5 +66,5 @@ def _options(values: Mapping[str, object]) -> list[str]:
 def _listed(id: str, name: str, state: str, reason: str) -> Listed:
     reason = "" if (reason := reason.strip()) == "None" else reason
     if state in _HELD or (state == "PENDING" and _HOPELESS.fullmatch(reason)):
-        return Listed(name, id, "error", reason or state)
+        return Listed(name, id, "error", f"Slurm will not start it ({reason or state})")
     return Listed(name, id, "queued", reason) if state in _WAITING else Listed(name, id, "running")

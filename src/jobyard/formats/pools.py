@@ -4,11 +4,12 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypedDict, cast, get_args
 
 from jobyard.formats.given import Given, Option, is_on, take
 from jobyard.formats.options import Duration, Names, Size
-from jobyard.formats.policy import read_name, read_size, read_time_limit
+from jobyard.formats.policy import clears, read_name, read_size, read_time_limit
 from jobyard.model.codec import Text
 from jobyard.model.engines import DEFAULT_TIMEOUT, EngineKind, EngineSettings
 from jobyard.model.errors import Refused
@@ -59,7 +60,10 @@ def read_pool(kind: str, arguments: Sequence[str], options: PoolOptions) -> Pool
     if kind not in get_args(EngineKind):
         raise Option("The engine", kind).refused("there is none such", f"Use {', '.join(get_args(EngineKind))}.")
     given = take(options, PoolOptions.__optional_keys__)
+    given = {key: option for key, option in given.items() if not (key in ("mem", "time") and clears(key, option))}
     _check_options_fit(kind, given)
+    for program in _PROGRAMS.get(kind, ()):
+        _check_program(kind, program)
     per_task, hosts = is_on(given, "per_task"), _hosts(given)
     cpus = given["cpus"].whole(1, MOST_CPUS) if "cpus" in given else 1 if kind == "command" and not per_task else None
     most = given["max_workers"].whole(1, MOST_WORKERS) if "max_workers" in given else len(hosts) or DEFAULT_WORKERS
@@ -96,11 +100,19 @@ def _check_options_fit(kind: str, given: Given) -> None:
                 raise given[key].refused(f"that is only for pools of kind {owner}", "Leave it out.")
     if kind == "ssh" and is_on(given, "per_task"):
         raise Refused("--per-task needs a scheduler, and ssh hosts have none.", "Leave it out.")
-    for program in _PROGRAMS.get(kind, ()):
-        if not shutil.which(program):
+
+
+def _check_program(kind: str, program: str) -> None:
+    if not (path := shutil.which(program)):
+        raise Refused(
+            f"A pool of kind {kind} needs {program}, which is not on PATH.",
+            "Add the pool from a shell in which that command works: it keeps that shell's environment.",
+        )
+    with suppress(OSError), open(path, "rb") as file:
+        if b"`jobyard shims`" in file.read(4096):
             raise Refused(
-                f"A pool of kind {kind} needs {program}, which is not on PATH.",
-                "Add the pool from a shell in which that command works: it keeps that shell's environment.",
+                f"{path} is Jobyard's own {program}, so the pool would ask Jobyard for its workers.",
+                "Take that folder off PATH while you add the pool.",
             )
 
 
