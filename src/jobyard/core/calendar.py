@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from jobyard.core.claims import rung
-from jobyard.core.room import NO_ROOM, Room
+from jobyard.core.room import Room
 from jobyard.core.state import Needs, Slot, Step, Worker, Yard
 from jobyard.model.sharing import Portion, Reservation
 from jobyard.model.spec import Policy
@@ -73,7 +73,7 @@ def latest_end(yard: Yard, slot: Slot) -> float:
 
 
 def likely_end(yard: Yard, slot: Slot) -> float:
-    return yard.now if is_brief(yard, slot) else latest_end(yard, slot)
+    return yard.now if slot.stopping or is_brief(yard, slot) else latest_end(yard, slot)
 
 
 def bookings(yard: Yard, worker: Worker) -> list[Reservation]:
@@ -109,12 +109,12 @@ def room_for(
     if needs.courier:
         return room_on(worker, without)
     if not has_time_for(yard, worker, step, history):
-        return NO_ROOM
+        return Room.none_of(worker.stored.offer)
     room, booked = room_on(worker, without), bookings(yard, worker)
     staying = [slot for slot in worker.slots.values() if slot not in without] if booked else []
     if needs.reservation:
         own = next((each for each in booked if each.id == needs.reservation and each.state == "active"), None)
-        return room.within(_left_of(own, worker, staying)) if own else NO_ROOM
+        return room.within(_left_of(own, worker, staying)) if own else Room.none_of(worker.stored.offer)
     for each in booked:
         if each.start <= yard.now:
             room = room.within(unreserved(yard, worker, yard.now, staying))
@@ -126,7 +126,8 @@ def room_for(
 
 def outstays(yard: Yard, slot: Slot, moment: float) -> bool:
     """It may still be there then, and cannot simply be evicted."""
-    return not (slot.step.evictable or is_brief(yard, slot)) and latest_end(yard, slot) > moment
+    gives_way = slot.step.evictable or (is_brief(yard, slot) and not slot.step.policy.no_rerun)
+    return not gives_way and latest_end(yard, slot) > moment
 
 
 def _stay(step: Step, history: History) -> float:

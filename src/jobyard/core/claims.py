@@ -145,7 +145,7 @@ def enlist(yard: Yard, step: Step, standing: Standing) -> None:
         claim.piles[standing] = None
         claim.piles.move_to_end(standing, last=not standing.history.attempts)
         yard.touched_claims[claim] = None
-        _rerank(yard, claim)
+    _rerank(yard, claim)
     if step.idle_slots:
         yard.touched_slots.update(step.idle_slots)
     if step.policy.needs:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
+from jobyard.core import calendar
 from jobyard.core.room import Room
 from jobyard.core.state import Claim, Needs, Step, Worker, Yard
 from jobyard.model import where
 from jobyard.model.resources import Offer, Resources, show_amount
 from jobyard.model.sharing import OWNER
 from jobyard.model.stored import WHOLE_HOST, Host, Probation, Quarantine
-from jobyard.model.tasks import Standing
+from jobyard.model.tasks import History, Standing
 
 MOST_KINDS = 256  # of special needs, for which the workers are kept listed
 
@@ -97,9 +98,19 @@ def has_trusted_host(yard: Yard, step: Step, needs: Needs, besides: Container[st
         and in_service(worker, needs)
         and (not needs.reservation or _is_reserved(yard, worker, needs.reservation))
         and not probations(step, worker.host)
-        and (not worker.busy_gpus or Room.left(worker.stored.offer, (), worker.busy_gpus).fits(needs.resources))
+        and _will_have_room(yard, worker, step, needs)
         for worker in equipped_for(yard, needs)
     )
+
+
+def _will_have_room(yard: Yard, worker: Worker, step: Step, needs: Needs) -> bool:
+    """Once its tasks have ended. Services, reservations and processes outside Jobyard may stay for ever."""
+    if worker.sole_step not in (0, step.id):
+        return False
+    if not (worker.busy_gpus or yard.services or yard.bookings):
+        return True
+    passing = {slot for slot in worker.slots.values() if not slot.step.job.stored.service}
+    return calendar.room_for(yard, worker, step, needs, History(), passing).fits(needs.resources)
 
 
 def first_for(

@@ -9,6 +9,8 @@ from jobyard.model.sharing import Reservation
 from jobyard.model.tasks import Intent
 from jobyard.model.units import show_duration
 
+HOLD_REVIEW_SECONDS = 10  # the task that room gathers for may cease to fit in the time that is left
+
 
 def evict(yard: Yard, slot: Slot, intent: Intent) -> None:
     if not slot.batches:
@@ -26,6 +28,8 @@ def clear(yard: Yard, worker: Worker) -> None:
         return
     due = [_before_the_end(yard, slot) for slot in worker.slots.values()] if worker.stored.life else []
     due += [_before_reservation(yard, worker, each) for each in calendar.bookings(yard, worker)]
+    if worker.hold and (worker.stored.life or calendar.bookings(yard, worker)):
+        due.append(yard.now + HOLD_REVIEW_SECONDS)
     if (closing := calendar.closing_time(worker)) > yard.now:
         due.append(closing)
     elif not worker.stored.leaving:
@@ -38,7 +42,7 @@ def clear(yard: Yard, worker: Worker) -> None:
 def _on_alarm(yard: Yard, worker: Worker, alarm: float) -> None:
     if worker.alarm == alarm:
         worker.alarm = math.inf
-        clear(yard, worker)
+        yard.touched_workers[worker] = None
 
 
 def _before_the_end(yard: Yard, slot: Slot) -> float:

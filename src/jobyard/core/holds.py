@@ -65,6 +65,8 @@ def keep(yard: Yard, worker: Worker, kind: Kind) -> None:
         yard.drop_hold(worker)
         worker.hold = kind
         yard.holds.setdefault(kind, {})[worker] = None
+        if worker.stored.life or calendar.bookings(yard, worker):
+            yard.touched_workers[worker] = None  # see `evictions.clear`
 
 
 def _deserves_one(yard: Yard, worker: Worker, claim: Claim, passer: Claim) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jobyard.core import admission, balances, claims, dependencies, edges, quarantine, temps
+from jobyard.core import admission, balances, claims, dependencies, edges, quarantine, slots, temps
 from jobyard.core.events import Extended, Forgot, Sealed, Submitted
 from jobyard.core.moves import move
 from jobyard.core.state import Job, Step, Yard
@@ -167,8 +167,15 @@ def set_policy(yard: Yard, step: Step, policy: Policy) -> None:
     for standing in waiting:
         claims.delist(yard, step, standing)
     _untie(yard, step)
+    same_terms = (policy.queue, policy.no_rerun) == (step.policy.queue, step.policy.no_rerun)
+    moved = [] if same_terms else list(step.slots.values())
+    for slot in moved:
+        slots.discount(yard, slot)
     step.stored.policy, step.party = policy, yard.party(yard.queue(policy.queue), step.party.user)
+    for slot in moved:
+        slots.count(yard, slot)
     tie(yard, step)
+    yard.touched_workers.update((slot.worker, None) for slot in step.slots.values())
     yard.touched_steps[step] = None
     yard.touched_slots.update(step.idle_slots)
     for standing in waiting:

@@ -52,7 +52,7 @@ def _feed(yard: Yard, slot: Slot) -> None:
             batches.hand_out(yard, slot, standing)
         claims.trim_holds(yard, claims.kind_of(claim))
     idle = not slot.batches
-    lingers = idle and not claim and step.stored.open and _may_linger(yard, slot)
+    lingers = idle and not step.claims and step.stored.open and _may_linger(yard, slot)
     if lingers != (slot in step.idle_slots):
         slots.set_idle(yard, slot, lingers)
     if idle and not lingers:
@@ -201,7 +201,9 @@ def _with_awaited(yard: Yard, worker: Worker, room: Room, claim: Claim) -> Itera
         if awaited and not fairness.outranks(claim.step, awaited[0].step):
             yield awaited[0]
     yield claim
-    yield from (each for each in yard.contenders[claim.needs] if each is not claim and each.step.policy.time)
+    guessed = worker.stored.life or calendar.bookings(yard, worker)  # a hold takes only a `--time` for an answer
+    others = (each for each in yard.contenders[claim.needs] if each is not claim)
+    yield from (each for each in others if guessed or each.step.policy.time)
 
 
 def _list_vacancy(yard: Yard, worker: Worker, room: Room | None) -> None:

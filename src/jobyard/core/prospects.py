@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from jobyard.core import calendar, eligibility
 from jobyard.core.eligibility import could_ever
 from jobyard.core.room import Room
 from jobyard.core.state import Needs, PoolState, Yard
 from jobyard.model.pools import Place
-from jobyard.model.resources import Offer
+from jobyard.model.resources import Offer, Resources
 from jobyard.model.sharing import OWNER
 from jobyard.model.units import MILLI, show_duration
 
@@ -23,12 +25,12 @@ def expected_offer(pool: PoolState, place: str, needs: Needs) -> Offer:
     """What is not known until a worker has been there is taken to be enough."""
     terms, wanted = pool.stored.terms, needs.resources
     seen = pool.stored.places.get(place, Place()).offer
-    cards = -(-wanted.gpus // MILLI)
+    cpus, cards = granted(wanted)
     if terms.per_task or seen is None:
         hoped = cards if terms.per_task or place else 0  # a cluster gives no GPU unasked
         named = wanted.named if seen is None else seen.named
         seen = Offer(
-            max(wanted.cpus, MILLI),
+            max(cpus, MILLI),
             PLENTY,
             seen.arch if seen else "",
             _cards(hoped),
@@ -46,7 +48,17 @@ def could_send(pool: PoolState, place: str, needs: Needs, life: float) -> bool:
     if terms.time and life > calendar.usable(terms.time):
         return False
     offer = expected_offer(pool, place, needs)
-    return could_ever(needs, known.host, offer) if known.offer else Room.left(offer).fits(needs.resources)
+    if not Room.left(offer).fits(needs.resources):
+        return False
+    if terms.per_task:  # it is what the worker is granted that `--where` sees
+        cpus, cards = granted(needs.resources)
+        offer = replace(offer, cpus=cpus, mem=needs.resources.mem or offer.mem, gpu_ids=_cards(cards))
+    return not known.offer or eligibility.meets(needs.where, known.host, offer)
+
+
+def granted(resources: Resources) -> tuple[int, int]:
+    """Engines give whole CPUs (in thousandths here) and whole cards."""
+    return -(-resources.cpus // MILLI) * MILLI, -(-resources.gpus // MILLI)
 
 
 def sources(yard: Yard, needs: Needs, life: float = 0) -> Iterator[tuple[PoolState, str]]:

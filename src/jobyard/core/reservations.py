@@ -106,6 +106,7 @@ def _slots_of(yard: Yard, reservation: Reservation) -> list[Slot]:
 
 
 def _touch_hosts(yard: Yard, reservation: Reservation) -> None:
+    yard.roster_changed()
     for portion in reservation.portions:
         yard.touch_host(portion.host)
         for worker in yard.workers_on.get(portion.host, ()):

@@ -31,6 +31,11 @@ class Room(Struct, frozen=True, cache_hash=True):
                     cards[card] -= min(resources.gpus, MILLI)
         return cls(cpus, mem, tuple(cards.values()), tuple(named.items()))
 
+    @classmethod
+    def none_of(cls, offer: Offer) -> "Room":
+        """Not even for what needs nothing."""
+        return cls(cpus=-1, cards=(0,) * len(offer.gpu_ids))
+
     def after(self, offer: Offer, taken: Allocation | Portion, times: int) -> "Room":
         """With that given back (1), or taken (-1)."""
         resources, cards = taken.resources, zip(offer.gpu_ids, self.cards, strict=True)
@@ -75,6 +80,3 @@ class Room(Struct, frozen=True, cache_hash=True):
 
     def _gpus_for(self, gpus: int) -> int:
         return max(self.cards, default=0) if gpus < MILLI else self.cards.count(MILLI) * MILLI
-
-
-NO_ROOM = Room(cpus=-1)  # not even for what needs nothing

@@ -12,7 +12,6 @@ from jobyard.model.pools import Place, Requisition
 from jobyard.model.resources import Resources
 from jobyard.model.sharing import Portion
 from jobyard.model.tasks import History
-from jobyard.model.units import MILLI
 
 WORTH_A_SLOT = 10  # seconds of work
 LONGEST_UNNEEDED = 10  # seconds for which a queued worker keeps its place, in case work returns
@@ -117,8 +116,7 @@ def _size_to_task(requisition: Requisition, claim: Claim, life: float) -> None:
     policy, resources = claim.step.policy, claim.needs.resources
     requisition.step, requisition.needs = claim.step.id, resources
     requisition.priority, requisition.queue = policy.priority, policy.queue
-    requisition.cpus, requisition.gpus = (-(-amount // MILLI) for amount in (resources.cpus, resources.gpus))
-    requisition.cpus *= MILLI
+    requisition.cpus, requisition.gpus = prospects.granted(resources)
     requisition.mem = resources.mem or requisition.mem
     if life:
         enough = life + policy.grace + calendar.LAST_WORDS_SECONDS + START_SECONDS
@@ -138,22 +136,22 @@ def _review_requisition(
         if due > yard.now and not requisition.step:
             return due
         requisitions.withdraw(yard, pool, requisition)
-    elif worker and requisition.step:
-        _review_sole_worker(yard, pool, requisition, worker)
     elif worker and not (worker.slots or worker.stored.leaving):
         due = worker.idle_since + terms.idle
-        if due > yard.now and not requisition.trial and not any(_too_old_for(yard, worker, each) for each in unserved):
+        if lacks := Room.left(worker.stored.offer).shortfalls(requisition.needs or Resources()):
+            requisitions.note_mishap(yard, pool, requisition, f"its worker was granted too little: {', '.join(lacks)}")
+        elif due > yard.now and _is_worth_keeping(yard, requisition, worker, unserved):
             return due
         yard.dismiss(worker)
     return math.inf
 
 
-def _review_sole_worker(yard: Yard, pool: PoolState, requisition: Requisition, worker: Worker) -> None:
-    """It is dismissed as it takes its task, so one that is not has taken none."""
-    if not worker.stored.leaving:
-        if lacks := Room.left(worker.stored.offer).shortfalls(requisition.needs or Resources()):
-            requisitions.note_mishap(yard, pool, requisition, f"its worker was granted too little: {', '.join(lacks)}")
-        yard.dismiss(worker)
+def _is_worth_keeping(yard: Yard, requisition: Requisition, worker: Worker, unserved: list[Claim]) -> bool:
+    """While it is idle. One that cannot take its task just now stays, or the engine would be asked again and again."""
+    step = yard.steps.get(requisition.step)
+    if requisition.step and not (step and any(needs.resources == requisition.needs for needs in step.claims)):
+        return False
+    return not (requisition.trial or any(_too_old_for(yard, worker, each) for each in unserved))
 
 
 def _too_old_for(yard: Yard, worker: Worker, claim: Claim) -> bool:

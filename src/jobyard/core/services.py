@@ -29,11 +29,10 @@ def load(yard: Yard, services: list[Service]) -> None:
 
 
 def on_registered(yard: Yard, event: Submitted) -> None:
-    """A service can need only those that are there before it, and those cannot be removed: so there is no cycle."""
     assert event.service
     name = event.service.name
-    if name in event.spec.steps[0].policy.needs:
-        raise Refused(f"The service {name} would need itself, which is a cycle.", f"Leave out --needs {name}.")
+    for needed in (each for each in event.spec.steps[0].policy.needs if _leads_to(yard, each, name)):
+        raise Refused(f"The service {name} would need itself, which is a cycle.", f"Leave out --needs {needed}.")
     for other in (other for other in yard.services if service_variable(other) == service_variable(name)):
         raise Refused(
             f"There is a service named {other} already.",
@@ -43,6 +42,19 @@ def on_registered(yard: Yard, event: Submitted) -> None:
     service = Service(event.service, yard.outcome.answer, event.user)
     yard.services[name] = ServiceState(service, yard.steps_of(service.job)[0])
     yard.store(service)
+    for step in (step for step in yard.steps.values() if name in step.policy.needs):  # they needed its namesake
+        jobs.tie(yard, step)
+        yard.touched_steps[step] = None
+
+
+def _leads_to(yard: Yard, name: str, goal: str) -> bool:
+    """A service goes with its user, even if others need it. So they may need one that is not there yet."""
+    seen = {name}
+    for each in (unvisited := [name]):
+        needs = yard.services[each].step.policy.needs if each in yard.services else ()
+        unvisited += [needed for needed in needs if needed not in seen]
+        seen.update(needs)
+    return goal in seen
 
 
 def on_steered(yard: Yard, event: ServiceSteered) -> None:
@@ -152,7 +164,11 @@ def _winds_down(yard: Yard, state: ServiceState) -> bool:
 
 
 def _is_off_course(yard: Yard, state: ServiceState) -> bool:
-    return bool(state.step.stored.counts.get("held" if is_wanted(yard, state) else "waiting"))
+    if is_wanted(yard, state):
+        return bool(state.step.stored.counts.get("held"))
+    running = (each for each in state.step.piles if each.state == "running")  # one that was lost may have turned up
+    turned_up = not (_winds_down(yard, state) or all(each.intent and each.intent.stop for each in running))
+    return turned_up or bool(state.step.stored.counts.get("waiting"))
 
 
 def _touch(yard: Yard, state: ServiceState) -> None:

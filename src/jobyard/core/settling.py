@@ -44,6 +44,8 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         slot.ready, step.stored.failed_starts = False, step.stored.failed_starts + 1
     elif step.stored.resident and records[0].trouble != "lost":
         step.stored.failed_starts = 0
+    if yard.vacancies and (yard.pools or yard.bookings or slot.worker.stored.life):
+        yard.touched_claims.update(dict.fromkeys(step.claims.values()))  # they may now be expected to end in time
     endings = _by_ending(records)
     replicas.before_ending(yard, batch, won=next(iter(endings)).cause in ("ok", "cached"))
     verdicts: dict[int, Verdict] = {}

@@ -22,39 +22,50 @@ def allocate(yard: Yard, worker: Worker, room: Room, step: Step, needs: Needs) -
     yard.send(worker, order_for(yard, slot))
     if worker.sole_step:
         yard.dismiss(worker)
-    if slot.party.limited:  # it may have become unable to use the room that gathers for it
-        for (awaited, _), holders in yard.holds.items():
-            yard.touched_workers.update(holders if awaited in slot.party.lines else {})
+    if step.job.stored.service:
+        yard.roster_changed()
     return slot
 
 
 def enter(yard: Yard, worker: Worker, allocation: Allocation) -> Slot:
     step = yard.steps[allocation.step]
-    slot = Slot(allocation, step, worker, yard.now, step.party)
+    slot = Slot(allocation, step, worker, yard.now, step.policy.queue)
     worker.slots[allocation.id] = step.slots[allocation.id] = slot
     slot.task_seconds = step.task_seconds.get(worker.is_courier)
     if not worker.is_courier:
         evidence.tally_of(step, worker.host.name)
-        if step.evictable:
-            yard.preemptible[slot] = None
     if step.stored.replicas > 1:
         yard.racing[step] = None
-    fairness.count_slot(yard, slot, 1)
+    count(yard, slot)
     return slot
 
 
 def release(yard: Yard, slot: Slot) -> None:
     step, worker, id = slot.step, slot.worker, slot.allocation.id
     del worker.slots[id], step.slots[id]
-    yard.preemptible.pop(slot, None)
     if not step.slots:
         yard.racing.pop(step, None)
-    fairness.count_slot(yard, slot, -1)
+    discount(yard, slot)
     worker.idle_since = yard.now
     yard.store(AllocationRemoved(id))
     yard.send(worker, Release(id))
     yard.touched_workers[worker] = None
     yard.touched_steps[step] = None
+
+
+def count(yard: Yard, slot: Slot) -> None:
+    """Toward its step's party, and on that queue's terms."""
+    fairness.count_slot(yard, slot, 1)
+    if slot.step.evictable and not slot.worker.is_courier:
+        yard.preemptible[slot] = None
+    if slot.party.limited:  # it may have become unable to use the room that gathers for it
+        for (awaited, _), holders in yard.holds.items():
+            yard.touched_workers.update(holders if awaited in slot.party.lines else {})
+
+
+def discount(yard: Yard, slot: Slot) -> None:
+    fairness.count_slot(yard, slot, -1)
+    yard.preemptible.pop(slot, None)
     if slot.party.limited:
         yard.touched_claims.update((line[0], None) for line in slot.party.lines.values())
 
@@ -78,7 +89,7 @@ def suits(yard: Yard, slot: Slot, needs: Needs) -> bool:
         return False
     if needs.courier:
         return True
-    if slot.party is not step.party or needs.reservation != allocation.reservation:
+    if slot.queue != step.policy.queue or needs.reservation != allocation.reservation:
         return False
     if step.share > (step.policy.max_running or step.share) or slot.party.headroom(needs.resources) < 0:
         return False

@@ -251,7 +251,7 @@ class Slot:
     step: Step
     worker: Worker
     opened: float
-    party: Party  # in which it is counted, though its step may since have changed queue
+    queue: str  # that its launcher was told of
     setup_seconds: float = 0
     batches: dict[int, "Batch"] = field(default_factory=dict)
     task_seconds: float | None = None  # how long its tasks have been taking
@@ -262,6 +262,10 @@ class Slot:
     idle_since: float = 0
     stopping_since: float = math.inf  # on a borrowed worker
     has_alarm: bool = False  # for the end of its lingering
+
+    @property
+    def party(self) -> Party:
+        return self.step.party
 
     @property
     def stopping(self) -> bool:

@@ -174,7 +174,7 @@ def _reconcile(yard: Yard, worker: Worker, hello: Hello) -> None:
             reports.note_endpoint(yard, worker.slots[id], holding.endpoint)
             yard.touched_slots[worker.slots[id]] = None
             if given_up:
-                _keep_to_max_running(yard, worker.slots[id])
+                _keep_to_limits(yard, worker.slots[id])
         else:
             yard.send(worker, Release(id))
 
@@ -203,10 +203,11 @@ def _adopt(yard: Yard, worker: Worker, holding: Holding, batch_id: int) -> None:
             batches.recall(yard, step, batches.running_in(batch), found, Intent("held", note=lost.note))
 
 
-def _keep_to_max_running(yard: Yard, adopted: Slot) -> None:
+def _keep_to_limits(yard: Yard, adopted: Slot) -> None:
     """If others have taken its place, nothing more starts there, and a paused task must not wake."""
     policy = adopted.step.policy
-    if policy.max_running and adopted.step.share > policy.max_running:
+    over_limit = not adopted.worker.is_courier and adopted.party.headroom(adopted.allocation.resources) < 0
+    if over_limit or (policy.max_running and adopted.step.share > policy.max_running):
         evict(yard, adopted, Intent("waiting", stop=None if policy.no_rerun else "lost"))
 
 
@@ -248,6 +249,8 @@ def on_disconnected(yard: Yard, event: Disconnected) -> None:
     if worker := yard.workers.get(event.worker):
         worker.connected = False
         yard.touched_workers[worker] = None
+        for slot in worker.slots.values():  # its hello will say again which are healthy
+            reports.note_endpoint(yard, slot, "")
 
 
 def on_died(yard: Yard, event: Died) -> None:
