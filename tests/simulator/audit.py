@@ -3,14 +3,17 @@
 from collections import Counter
 from itertools import chain
 
-from jobyard.core.calendar import room_on
+from msgspec.structs import replace
+
+from jobyard.core import calendar, claims, holds
 from jobyard.core.claims import due_time, needs_of, pending_notice, running_twin
 from jobyard.core.door import Core
-from jobyard.core.eligibility import could_ever, probations
+from jobyard.core.eligibility import probations, takes
 from jobyard.model.ranges import Ranges
 from jobyard.model.tasks import UNFINISHED
 from tests.simulator.promises import require
-from tests.simulator.witness import overdrawn
+from tests.simulator.recount import check_indexes
+from tests.simulator.warden import overdrawn
 
 
 def check_core(core):
@@ -22,7 +25,9 @@ def check_core(core):
     for worker in yard.workers.values():
         held = [slot.allocation for slot in worker.slots.values()]
         require(not (held and overdrawn(worker.stored.offer, held)), "no worker is over-committed", held)
-        require(all(slot.batches for slot in worker.slots.values()), "no allocation stands idle", held)
+        at_work = (slot.batches or (slot.step.stored.open and slot.ready) for slot in worker.slots.values())
+        require(all(at_work), "no allocation stands idle", held)
+    check_indexes(yard)
     if not yard.closing and _is_up_to_date(core):
         _check_no_room_is_wasted(yard)
 
@@ -41,7 +46,7 @@ def _is_up_to_date(core):
 
 
 def _check_counters(job, steps):
-    active = idle = 0
+    active, idle = int(steps[0].stored.open), 0
     for step in steps:
         for standing, pile in step.piles.items():
             if standing.state == "waiting" and standing.history.idle:
@@ -62,44 +67,49 @@ def _check_piles(step):
 
 
 def _check_no_room_is_wasted(yard):
+    """Whatever the order of service: unless the room is reserved, or gathers for a task that this one would delay."""
     ready = [
-        (step, standing.history)
+        (step, standing, needs_of(step, standing.history))
         for step in yard.steps.values()
         for standing in step.piles
         if standing.state == "waiting" and _may_start(yard, step, standing.history)
     ]
     for worker in yard.workers.values() if ready else ():
-        room = room_on(worker)
-        if room.cpus <= 0 or not worker.connected or worker.stored.leaving or worker.host.draining or worker.hold:
-            continue
-        suited = [(step, history) for step, history in ready if _suits(worker, needs_of(step, history))]
-        highest = max((step.policy.priority for step, _ in suited), default=0)  # room may be kept for those
-        for step, history in suited:
-            shunned = probations(step, worker.host) or worker.host.name in history.failed_on
-            if step.policy.priority == highest and not shunned:
-                fits = room.fits(needs_of(step, history).resources)
-                require(not fits, "no task waits beside free room", step.id, history, worker.host.name)
+        room = calendar.room_on(worker)
+        for step, standing, needs in ready:
+            history = standing.history
+            if not (room.fits(needs.resources) and takes(yard, worker, needs)):
+                continue
+            if probations(step, worker.host) or worker.host.name in history.failed_on:
+                continue
+            if worker.sole_step in (0, step.id) and calendar.room_for(yard, worker, step, needs, history).fits(
+                needs.resources
+            ):
+                held = holds.foreseen(yard, worker)
+                outdated = worker.hold and (worker.stored.life or calendar.bookings(yard, worker))  # until its review
+                kept_out = outdated if not held else not held.admits(yard, step.claims[needs], standing)
+                require(kept_out, "no task waits beside free room", step.id, history, worker.host.name)
 
 
 def _may_start(yard, step, history):
     if history.idle or due_time(step, history) > yard.now or running_twin(yard, history) or pending_notice(step):
         return False
-    working = sum(not slot.worker.is_courier for slot in step.slots.values())
-    return history.candidate or working < (step.policy.max_running or working + 1)
-
-
-def _suits(worker, needs):
-    offered = worker.stored
-    return needs.courier == (offered.kind == "courier") and could_ever(needs, offered.host, offered.offer)
+    needs = needs_of(step, history)
+    return needs.courier or (claims.may_grow(step) and step.party.headroom(needs.resources) >= 1)
 
 
 def _line(yard, needs):
     """A task whose twin has started anew may be in line or not: it is deferred again if it is handed out."""
-    claims = [
+    line = [
         (claim.step.id, {standing for standing in claim.piles if not running_twin(yard, standing.history)})
         for claim in yard.contenders[needs]
+        if not (claim.step.stored.resident or claim.step.policy.needs)  # these go by what workers have yet to repeat
     ]
-    return {step: piles for step, piles in claims if piles}
+    return {step: piles for step, piles in line if piles}
+
+
+def _ids(steps):
+    return {step.id for step in steps}
 
 
 def _essence(yard):
@@ -113,11 +123,25 @@ def _essence(yard):
             (each.copy.position, each.id) for step in yard.steps.values() for each in chain(*step.copies.values())
         },
         "racing": {step.id for step in yard.racing},
-        "contenders": [
-            (needs, claims) for needs in sorted(yard.contenders, key=repr) if (claims := _line(yard, needs))
-        ],
+        "contenders": {needs: line for needs in yard.contenders if (line := _line(yard, needs))},
+        "queues": {name: queue.stored for name, queue in yard.queues.items() if queue.defined},
+        "parties": {
+            id: (step.party.user, step.party.queue.stored, step.party.held.cpus) for id, step in yard.steps.items()
+        },
+        "preemptible": {slot.allocation for slot in yard.preemptible},
+        "pools": {name: pool.stored for name, pool in yard.pools.items()},
+        "requisitions": {
+            name: replace(each, answered_at=None)
+            for pool in yard.pools.values()
+            for name, each in pool.requisitions.items()
+        },
+        "reservations": {id: (each.stored, _ids(each.steps)) for id, each in yard.reservations.items()},
+        "services": {name: (each.stored, _ids(each.dependants)) for name, each in yard.services.items()},
         "hosts": yard.hosts,
-        "workers": {id: (worker.stored, set(worker.slots)) for id, worker in yard.workers.items()},
+        "workers": {
+            id: (worker.stored, set(worker.slots), worker.stored.leaving or worker.sole_step)
+            for id, worker in yard.workers.items()
+        },
         "batches": {
             id: (each.slot.allocation, each.number, each.copy or (each.history, set(each.piles)))
             for id, each in yard.batches.items()

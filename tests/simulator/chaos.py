@@ -10,16 +10,7 @@ from tests.simulator.world import GIB, World
 LEASE = 4
 STORM_SECONDS = 12
 CALM_SECONDS = 3000  # enough for ten back-offs, and for the longest probation
-
-
-def run(seed):
-    chaos = Chaos(seed)
-    try:
-        chaos.storm()
-        chaos.calm()
-    finally:
-        chaos.world.server.store.close()
-    return chaos
+LAB = {"gpu_ids": ("0", "1"), "named": (("licence", 1),), "labels": (("site", "lab"),)}
 
 
 class Chaos:
@@ -27,30 +18,51 @@ class Chaos:
         world = self.world = World(seed, LEASE)
         random = self.random = world.random
         self.jobs = []
-        world.add_queue("night")
-        lab = {"gpu_ids": ("0", "1"), "named": (("licence", 1),), "labels": (("site", "lab"),)}
-        for number in range(random.randint(1, 4)):
-            offer = lab if number == 0 or random.random() < 0.3 else {}
-            cpus, mem = (random.randint(2, 3), 8 * GIB) if number == 0 else (random.randint(1, 3), 3 * GIB)
-            world.add_workers(1, cpus=cpus, mem=mem, watched=random.random() < 0.25, **offer)
+        self.furnish()
         self.hosts = list(world.hosts.values())
         self.oddity = random.choice([0, 0.2, 0.6])  # of its pipelines
         world.network.late, world.network.lateness = random.choice([(0, 0), (0.05, 0.3), (0.01, 2 * LEASE)])
         world.network.repeats = random.choice([0, 0.1])
         world.server.commit_seconds = random.choice([0.001, 0.01, 0.2])
 
+    @classmethod
+    def run(cls, seed):
+        chaos = cls(seed)
+        try:
+            chaos.storm()
+            chaos.calm()
+        finally:
+            chaos.world.server.store.close()
+        return chaos
+
+    def furnish(self):
+        world, random = self.world, self.random
+        world.add_queue("night")
+        for number in range(random.randint(1, 4)):
+            offer = LAB if number == 0 or random.random() < 0.3 else {}
+            cpus, mem = (random.randint(2, 3), 8 * GIB) if number == 0 else (random.randint(1, 3), 3 * GIB)
+            world.add_workers(1, cpus=cpus, mem=mem, watched=random.random() < 0.25, **offer)
+
+    def plot(self):
+        """Each seed has only some of the faults, so that one kind does not always hide another."""
+        return self.random.choices(FAULTS, k=self.random.randint(1, 6)), *self.random.choice(USERS)
+
     def storm(self):
-        # Each seed has only some of the faults, so that one kind does not always hide another.
-        faults = self.random.choices(FAULTS, k=self.random.randint(1, 6))
-        opening, deeds = self.random.choice(USERS)
+        faults, opening, deeds = self.plot()
         for deed in opening:
             deed(self)
         end = self.world.now + STORM_SECONDS
         while self.world.now < end:
             self.world.advance(self.random.expovariate(2.5))
             self.random.choice(faults if self.random.random() < 0.55 else deeds)(self)
-            if job := self.some_job():
-                self.world.witness.check_settled(job)
+            self.look()
+
+    def look(self):
+        if job := self.some_job():
+            self.world.witness.check_settled(job)
+
+    def mend(self):
+        """Here nothing needs the user to put it right."""
 
     def calm(self):
         world = self.world
@@ -61,6 +73,7 @@ class Chaos:
         for host in self.hosts:
             world.steer_host("resume", host.name)
         self._keep_workers_up()
+        self.mend()
         world.run_until_idle(CALM_SECONDS)
         for job in self.submitted():
             job.steer("alter", hold_on=frozenset())
@@ -94,7 +107,7 @@ class Chaos:
         return self.random.choice(self.hosts)
 
     def revive(self, host):
-        if not host.worker.alive:
+        if not (host.worker.alive or host.requisition):
             host.start_worker(sweeps=self.random.random() < 0.7)
 
     def _keep_workers_up(self):
@@ -197,7 +210,7 @@ def kill_worker(chaos):
 def end_worker(chaos):
     host = chaos.some_host()
     if host.worker.alive and not host.frozen:
-        host.worker.agent.begin_leaving()
+        host.worker.terminate()
         chaos.later(chaos.revive, host)
 
 

@@ -36,6 +36,16 @@ def array(world, earlier):
     return Job(world, [step("", size, *waits, **options)], Work(0.1) if random.random() < 0.15 else None)
 
 
+def resident(world):
+    """One step, whose processes take a while to initialise, and may fail to."""
+    random = world.random
+    size, longest = random.choice([(1, 1.5), (4, 1.5), (30, 0.02)])
+    frailty = random.choice([0, 0, 0.3, 1])
+    options = {"ready_in": random.choice([0.05, 1]), "initialises": lambda _: random.random() >= frailty}
+    options |= _options(world, longest, oddity=0.6) | {"resident": True, "open": random.random() < 0.7}
+    return Job(world, [step("", size, **options)])
+
+
 def pipeline(world, earlier, oddity):
     """`oddity`, from 0 to 1, is how much goes wrong. The cache comes into play only after successes."""
     random, steps = world.random, []

@@ -4,10 +4,11 @@ import dataclasses
 from collections import Counter
 
 from jobyard.core import explain
-from jobyard.core.events import Forgot, Steered
+from jobyard.core.events import Extended, Forgot, Sealed, Steered
 from jobyard.model.changes import PageUploaded
 from jobyard.model.codec import Text, encode
 from jobyard.model.ranges import everything
+from jobyard.model.sharing import OWNER
 from jobyard.model.spec import Amendment, Context, JobSpec, Page, Policy
 from jobyard.server import linking, statuses
 from jobyard.server.addresses import Part, Target, resolve
@@ -19,9 +20,9 @@ _CONTEXT = Context(b"/", {}, 0o22, {}, "user", "desk")
 
 
 class Job:
-    def __init__(self, world, steps, notice=None, folder=None):
+    def __init__(self, world, steps, notice=None, folder=None, user=OWNER):
         """Jobs with the same `folder` write the same files."""
-        self.world, self.steps = world, list(steps)
+        self.world, self.steps, self.user = world, list(steps), user
         self.id, self.forgotten = None, False
         self._upload = f"upload{next(world.serials)}"
         self.folder = folder or self._upload
@@ -43,7 +44,7 @@ class Job:
         for step in self.steps:
             waits = [dataclasses.replace(wait, step=copies.get(wait.step, wait.step)) for wait in step.waits]
             copies[step] = dataclasses.replace(step, waits=tuple(waits), id=None)
-        return Job(self.world, list(copies.values()), folder=self.folder)
+        return Job(self.world, list(copies.values()), folder=self.folder, user=self.user)
 
     def _submitted(self, store):
         steps, upload = [*self.steps, *self.chores], f"{self._upload}.{next(self.world.serials)}"
@@ -52,7 +53,9 @@ class Job:
                 rows = encode([[b"%d" % name] for name in step.names])
                 store.writer.commit([PageUploaded(upload, Page(ordinal, 0, rows))])
         spec = JobSpec(Text("job"), _CONTEXT, tuple(step.spec(steps) for step in steps))
-        return linking.submission(spec, upload, store)
+        event = linking.submission(spec, upload, store, self.user)
+        event.account, event.origin = self.account, self.world.courier_of(self.user).origin
+        return event
 
     def _on_commit(self, outcome):
         self.id = outcome.answer
@@ -80,6 +83,18 @@ class Job:
     def steer(self, action, tasks=None, step=None, **amended):
         return self.world.ask(self.steering(action, tasks, step, **amended))
 
+    def extending(self, count):
+        return Request(lambda store: Extended(self.id, self.size, count), lambda outcome: self.step.grow(count))
+
+    def extend(self, count):
+        self.world.ask(self.extending(count))
+
+    def sealing(self):
+        return Request(lambda store: Sealed(self.id))
+
+    def seal(self):
+        self.world.ask(self.sealing())
+
     def forgetting(self):
         def on_commit(outcome):
             self.forgotten = True
@@ -90,6 +105,14 @@ class Job:
     def step(self):
         [only] = self.steps
         return only
+
+    @property
+    def account(self):
+        return self.world.accounts.get(self.user, "")
+
+    @property
+    def open(self):
+        return self.steps[0].open and self.world.server.store.reader.step(self.steps[0].id).open
 
     @property
     def size(self):
@@ -131,3 +154,10 @@ class Job:
     def delays(self):
         selection = {step.id: everything() for step in (*self.steps, *self.chores)}
         return explain.delays(self.world.server.core.yard, selection)
+
+    @property
+    def reason(self):
+        """For which all its waiting tasks wait."""
+        [delay] = [delay for delay in self.delays if delay.reason.state == "waiting"]
+        assert delay.count == self.counts["waiting"]
+        return delay.reason

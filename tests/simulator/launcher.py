@@ -8,7 +8,7 @@ from jobyard.model.codec import decode_any
 from jobyard.model.errands import Ask, FetchCheckpoint, Reply
 from jobyard.model.orders import Allocate, Lease, Recall, Report, Run
 from jobyard.model.ranges import Ranges
-from jobyard.model.records import Chunk, Record
+from jobyard.model.records import Chunk, Phase, Record
 from jobyard.worker.launcher import REPORT_SECONDS
 from tests.simulator.clock import Alarm
 from tests.simulator.files import WRONG
@@ -45,7 +45,17 @@ class Launcher:
         self._execution = self._record = None
         self._fetching = False
         self._ends_at, self._ending = 0, 0  # an age, and how it will end then
+        self._ready_at = math.inf  # an age too
+        self._has_process = False  # a resident one
         self._seen = 0
+
+    @property
+    def busy(self):
+        return bool(self._batch or self._queue)
+
+    @property
+    def runs_an_instance(self):
+        return bool(self._execution and self._step().service)
 
     def obey(self, message):
         self._count_age()
@@ -79,6 +89,8 @@ class Launcher:
         self._count_age()
         now = self._clock.now
         if not self._host.frozen:
+            if self._execution and self._ends_at > self._ready_at <= self._execution.age:
+                self._get_ready()
             if self._execution and not self._fetching and self._execution.age >= self._ends_at:
                 self._conclude()
             for batch in self._batches():
@@ -92,8 +104,23 @@ class Launcher:
             may_run = self._lease > now or not execution.order.rerunnable
             self._world.witness.set_active(execution, may_run and not self._host.frozen)
             if execution.active:
-                due += [now + self._ends_at - execution.age, self._lease if self._lease > now else math.inf]
+                next_age = min(self._ends_at, self._ready_at)
+                due += [now + next_age - execution.age, self._lease if self._lease > now else math.inf]
         self._alarm.set(min(due))
+
+    def announce(self, execution, healthy):
+        if self.alive and execution is self._execution and not (healthy and self._record.error):
+            self._report.endpoint = f"{self._host.name}.lan:{execution.mark.decode()}" if healthy else ""
+            self._world.witness.warden.announced(execution, self._report.endpoint)
+            self._send_report()
+
+    def _get_ready(self):
+        self._ready_at = math.inf
+        if self._step().service:
+            self.announce(self._execution, True)
+        else:
+            self._has_process, self._report.ready = True, self._step().work.ready_in
+            self._send_report()
 
     def _batches(self):
         return [self._batch, *self._queue] if self._batch else list(self._queue)
@@ -175,6 +202,18 @@ class Launcher:
             endings.append((seconds / 2, "memory"))
         age, self._ending = min((each for each in endings if each[0] is not None), key=lambda each: each[0])
         self._fetching, self._ends_at = False, age + SPAWN_SECONDS
+        if step.service:
+            self._ready_at = work.ready_in
+        elif step.resident and not self._has_process:
+            self._initialise(work)
+
+    def _initialise(self, work):
+        """The first task bears the start of a resident process, and its failure."""
+        self._record.phases = (Phase("init", 0, self._clock.now, work.ready_in, None, None, False, ()),)
+        if work.initialises(self._execution):
+            self._ready_at, self._ends_at = work.ready_in, self._ends_at + work.ready_in
+        else:
+            self._ends_at, self._ending = work.ready_in, "start"
 
     def _step(self):
         return self._world.steps[self._execution.order.step]
@@ -190,10 +229,16 @@ class Launcher:
             ends_at = execution.age + (0 if at_once else min(self._step().work.stops_in, execution.order.limits.grace))
             self._ends_at = ends_at if self._fetching else min(self._ends_at, ends_at)
             self._fetching, self._ending = False, "lost" if self._ending == "lost" else recall.stop
+            if self.runs_an_instance:
+                self._record.error = "it was stopped"
+                self.announce(execution, False)
 
     def _conclude(self):
         execution, ending, record, step = self._execution, self._ending, self._record, self._step()
         record.wall = execution.age
+        if record.phases and self._has_process:
+            record.wall, record.phases = max(record.wall - step.work.ready_in, 0), ()
+        self._ready_at, self._has_process = math.inf, self._has_process and isinstance(ending, int) and ending >= 0
         if ending == 0 and step.writes and not execution.publishing:
             record.files += (self._world.files.write(step, execution, record.files),)
         if record.hit:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from msgspec import Raw
 
 from jobyard.core.door import Core
-from jobyard.core.events import Admit, Arrived, Died, Disconnected, Drop, Heard, Send, Tick
-from jobyard.core.placement import courier_wanted
+from jobyard.core.events import Admit, Arrived, Commission, Died, Disconnected, Drop, Heard, Revoke, Send, Tick
+from jobyard.core.placement import couriers_wanted
 from jobyard.model.codec import decode_any, encode
 from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
@@ -63,6 +63,8 @@ class Server:
         self._attacher = Attacher(self.core.yard)
         self._world.witness.server_started()
         self.review_crew()
+        for engine in self._world.engines.values():
+            engine.stir()
         self._alarm.set(self._clock.now)
 
     def crash(self):
@@ -90,12 +92,13 @@ class Server:
         if message is CLOSED:
             self._close(connection)
         elif isinstance(message, Hello):
-            watched = worker.host.watched and worker.alive
-            self._post(Arrived(message, "" if worker.host.watched else "invited", watched), connection)
+            host = worker.host
+            credential, watched = "" if host.watched else "invited", host.watched and worker.alive
+            self.post(Arrived(message, credential, watched, host.user, host.origin), connection)
         elif isinstance(message, Ask):
             self._fetch(connection, message)
         else:
-            self._post(Heard(worker.id, message), connection)
+            self.post(Heard(worker.id, message), connection)
 
     def review_crew(self):
         """Bury the dead that can be seen, and start a courier if one is wanted."""
@@ -104,11 +107,11 @@ class Server:
         for id, known in self.core.yard.workers.items():
             if known.stored.watched and not (known.connected or self._world.workers[id].alive or id in self._burying):
                 self._burying.add(id)
-                self._post(Died(id))
-        if courier_wanted(self.core.yard, ""):
-            self._world.summon_courier()
+                self.post(Died(id))
+        for user, _ in sorted(couriers_wanted(self.core.yard)):
+            self._world.summon_courier(user)
 
-    def _post(self, event, connection=None):
+    def post(self, event, connection=None):
         self._inbox.append((event, connection))
         self._alarm.set(self._clock.now)
 
@@ -116,7 +119,7 @@ class Server:
         if connection in self._connections:
             del self._connections[connection]
             connection.down.close()
-            self._post(Disconnected(connection.worker.id), connection)
+            self.post(Disconnected(connection.worker.id), connection)
 
     def _work(self):
         if not self.up or self._group:
@@ -189,6 +192,7 @@ class Server:
             for effect in () if isinstance(outcome, Refused) else outcome.effects:
                 self._carry_out(effect, source)
         self._group = None
+        self._world.witness.caught_up()
         self._burying.intersection_update(self.core.yard.workers)
         self.review_crew()
         self._alarm.set(self._clock.now if self._inbox or self.requests else self.core.deadline)
@@ -213,6 +217,10 @@ class Server:
                 self._admitted[worker] = source
             case Drop(worker) if worker in self._admitted:
                 self._close(self._admitted.pop(worker))
+            case Commission(terms, requisition):
+                self._world.engines[terms.name].commission(requisition)
+            case Revoke(terms, jobs):
+                self._world.engines[terms.name].revoke(jobs)
 
     def _fetch(self, connection, fetch):
         batch = self.core.yard.batches.get(fetch.batch)

@@ -6,14 +6,20 @@ import sys
 import time
 from multiprocessing import Pool
 
-from tests.simulator import chaos
+from tests.simulator.chaos import Chaos
+from tests.simulator.crowd import Crowd
 
 SHOWN = 10  # failures
 
 
+def run(seed):
+    """Seeds take turns: one user's yard, and a shared one."""
+    return (Chaos, Crowd)[seed % 2].run(seed // 2)
+
+
 def failure_of(seed):
     try:
-        chaos.run(seed)
+        run(seed)
     except Exception as error:
         return seed, f"{type(error).__name__}: {error}"
     return None
@@ -27,7 +33,7 @@ def main(arguments=None):
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this seed alone, and show where it fails")
     options = parser.parse_args(arguments)
     if options.replay is not None:
-        chaos.run(options.replay)
+        run(options.replay)
         print(f"Seed {options.replay} passes.")
         return 0
     began, seeds = time.monotonic(), range(options.first, options.first + options.seeds)

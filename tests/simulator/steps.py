@@ -62,6 +62,9 @@ class Step:
     sandbox: bool = False
     check: bool = False
     replicas: int = 1
+    service: bool = False
+    resident: bool = False
+    open: bool = False
     notice: bool = False
     tidies: "Step | None" = None
     job: object = None
@@ -82,11 +85,14 @@ class Step:
         output = Declared((self._prefix, Field(TASK)), temp=self.writes == "temp")
         program = Program(((self.name.encode(),),), outputs=(output,) if self.writes else (), cache=self.cache)
         program = replace(program, staging=b"staging" if self.sandbox else b"", check=b"check" if self.check else b"")
+        program = replace(program, service=self.service, resident="lines" if self.resident else "")
+        spec = StepSpec(Text(self.name), items, program, self.policy, self.name, self.hold, self.notice, open=self.open)
         tidies, waits = self.tidies and steps.index(self.tidies), tuple(wait.spec(steps) for wait in self.waits)
-        command = Text(self.name)
-        return StepSpec(
-            command, items, program, self.policy, self.name, self.hold, self.notice, tidies, waits, self.replicas
-        )
+        return replace(spec, tidies=tidies, after=waits, replicas=self.replicas)
+
+    def grow(self, count):
+        self.size += count
+        self.names = range(1, self.size + 1)
 
     def output(self, position):
         return self._prefix + b"%d" % self.names[position]

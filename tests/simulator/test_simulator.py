@@ -17,36 +17,37 @@ from jobyard.worker import outbox
 from jobyard.worker.agent import Agent
 from jobyard.worker.outbox import Outbox
 from tests.simulator import chaos, soak
+from tests.simulator.chaos import Chaos
 from tests.simulator.witness import Witness
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_the_promises_hold(seed):
-    assert chaos.run(seed).world.witness.standings
+    assert Chaos.run(seed).world.witness.standings
 
 
 @pytest.mark.parametrize("seed", [6669, 8559])
 def test_a_consumer_waits_for_the_temps_that_its_sibling_has_rebuilt(seed):
-    assert chaos.run(seed).world.witness.standings
+    assert Chaos.run(seed).world.witness.standings
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_promises_hold_when_reports_wait_on_disk_and_travel_one_by_one(seed, monkeypatch):
     monkeypatch.setattr(outbox, "MEMORY_BYTES", 0)
     monkeypatch.setattr(outbox, "WINDOW_BYTES", 1)
-    assert chaos.run(seed).world.witness.standings
+    assert Chaos.run(seed).world.witness.standings
 
 
 def test_a_seed_replays_exactly():
     def story(seed):
-        executions = chaos.run(seed).world.witness.executions
+        executions = Chaos.run(seed).world.witness.executions
         return [(each.task, each.host, each.started, each.ending) for task in executions.values() for each in task]
 
     assert story(1) == story(1) != story(2)
 
 
 def assert_caught(promise):
-    failures = filter(None, map(soak.failure_of, range(200)))
+    failures = filter(None, map(soak.failure_of, range(0, 400, 2)))
     assert any(re.match(f"BrokenPromise: ({promise})", error) for _, error in failures)
 
 
@@ -74,7 +75,7 @@ def test_two_attempts_at_once_are_caught(monkeypatch):
     monkeypatch.setattr(Agent, "_launchers_lease", lambda agent: Lease(math.inf))
     monkeypatch.setattr(chaos, "FAULTS", [chaos.partition])
     monkeypatch.setattr(chaos, "USERS", [([chaos.submit] * 2, [chaos.steer])])
-    monkeypatch.setattr(Witness, "_check_removal", lambda witness, worker: None)  # which would object first
+    monkeypatch.setattr(Witness, "_check_removal", lambda *_: None)  # which would object first
     assert_caught("no two attempts of a task run at once")
 
 
@@ -132,5 +133,5 @@ def test_a_broken_pipeline_is_caught(monkeypatch, module, name, stand_in, promis
 
 def test_soak_says_how_to_replay_a_failing_seed(monkeypatch, capsys):
     monkeypatch.setattr(claims, "enlist", lambda yard, step, standing: None)
-    assert soak.main(["1", "--first", "7", "--processes", "1"]) == 1
-    assert "python -m tests.simulator.soak --replay 7\n0 of 1 seeds passed" in capsys.readouterr().out
+    assert soak.main(["1", "--first", "6", "--processes", "1"]) == 1
+    assert "python -m tests.simulator.soak --replay 6\n0 of 1 seeds passed" in capsys.readouterr().out

@@ -2,25 +2,17 @@
 
 from collections import Counter, defaultdict
 
-from jobyard.core.events import Arrived, Heard, Steered
+from jobyard.core.events import Arrived, Heard, Send, Steered
 from jobyard.model import stored
 from jobyard.model.changes import Accounted, Concluded, Found, JobAdded, WorkerRemoved
+from jobyard.model.orders import Leave
 from jobyard.model.tasks import UNFINISHED
 from tests.simulator.files import WRONG
 from tests.simulator.lineage import Lineage
 from tests.simulator.promises import require
+from tests.simulator.warden import Warden, overdrawn
 
 _SUCCESSES = (0, "whole", "hollow")
-
-
-def overdrawn(offer, allocations):
-    """The resources of which these allocations hold more than there is."""
-    left = Counter({"cpus": offer.cpus, "mem": offer.mem, **dict(offer.named), **dict.fromkeys(offer.gpu_ids, 1000)})
-    for allocation in allocations:
-        held = allocation.resources
-        left.subtract({"cpus": held.cpus, "mem": held.mem, **dict(held.named)})
-        left.subtract(dict.fromkeys(allocation.gpu_ids, min(held.gpus, 1000)))
-    return [name for name, amount in left.items() if amount < 0]
 
 
 class Witness:
@@ -29,26 +21,29 @@ class Witness:
         self.executions = defaultdict(list)  # by task: a step and a position
         self.standings = {}  # by task, as committed
         self.lineage = Lineage(steps, self.standings)
-        self.busy_tasks = 0  # running, or waiting for nothing but their turn
+        self.busy_tasks = 0  # running, or waiting for nothing but their turn; services aside
         self.published = defaultdict(list)  # by task: the number of each attempt that was
         self._accounted = set()  # attempts: a task and a number
         self._policies = defaultdict(list)  # all that each step has had
+        self.warden = Warden(workers, steps, self._policies)
         self._active = {}
         self._invitations = Counter()  # the times that a user has asked for a task to run again
         self._heard = {}  # when the server last heard from each worker
         self._leases, self._committed_leases = {}, {}
-        self._server_started = 0
+        self._server_started = self._decided_at = 0
 
     # What happens on the hosts.
 
     def began(self, execution):
+        self.warden.began(execution)
         if execution.publishing:
             return
         past = self.executions[execution.task]
         require(all(each.number != execution.number for each in past), "an attempt runs once", execution, past)
         last = max(past, key=lambda each: each.number, default=None)
         races = self._steps[execution.order.step].replicas > 1  # so its last attempt may not have decided it
-        if last and last.number < execution.number and not (races or self._may_follow(last)):
+        restarts = self._steps[execution.order.step].service
+        if last and last.number < execution.number and not (races or restarts or self._may_follow(last)):
             require(self._invitations[execution.task], "nothing runs again unasked", last, execution)
             self._invitations[execution.task] -= 1
         past.append(execution)
@@ -115,6 +110,8 @@ class Witness:
         if None not in limits and not execution.publishing:
             siblings = [each for each in others if each.order.step == execution.order.step and not each.publishing]
             require(len(siblings) < max(limits), "--max-running holds", execution, siblings)
+        if execution in pausable:
+            self.warden.check_company(execution, others)
         here = [each.allocation for each in (*self._active, execution) if each.worker is execution.worker]
         require(not overdrawn(execution.worker.host.offer, here), "no host runs more than it offers", here)
 
@@ -125,6 +122,7 @@ class Witness:
         self._leases = dict(self._committed_leases)  # no worker was told of the others
 
     def handled(self, event, outcome):
+        self._decided_at = self._clock.now
         if isinstance(event, Heard | Arrived):
             id = event.worker if isinstance(event, Heard) else event.hello.worker
             self._heard[id] = self._clock.now
@@ -132,7 +130,7 @@ class Witness:
             if isinstance(change, stored.Worker):
                 self._leases[change.id] = change.lease
             elif isinstance(change, WorkerRemoved):
-                self._check_removal(self._workers[change.id])
+                self._check_removal(self._workers[change.id], Send(change.id, Leave()) in outcome.effects)
 
     def committed(self, event, outcome):
         action = event.action if isinstance(event, Steered) else None
@@ -162,6 +160,10 @@ class Witness:
                 case Concluded():
                     self._note_conclusion(change)
         self.lineage.after_event()
+        self.warden.committed(outcome.changes, self._decided_at)
+
+    def caught_up(self):
+        self.warden.check_windows(self._decided_at)
 
     def _note_conclusion(self, concluded):
         for position, judgement in concluded.judgements.items():
@@ -169,9 +171,9 @@ class Witness:
             [source] = [each for each in self.executions[task] if each.number == concluded.number]
             source.unpublished = judgement.outcome != "succeeded"
 
-    def _check_removal(self, worker):
+    def _check_removal(self, worker, sent_away):
         unpaused = [each for each in self._active if each.worker is worker and each.order.rerunnable]
-        if worker.alive and not worker.agent.leaving:
+        if worker.alive and not (worker.agent.leaving or sent_away):
             silence = self._clock.now - max(self._heard[worker.id], self._server_started)
             lease = self._leases[worker.id]
             require(lease and silence >= lease, "a living worker gets a full lease", worker.id, silence, lease)
@@ -183,8 +185,8 @@ class Witness:
             require(may_move, "a task has one outcome", task, before, standing)
             if before.state == "cancelled" and self._steps[task[0]].tidies:  # a consumer's retry revives it
                 self._invitations[task] += 1
-            self.busy_tasks -= _is_busy(before)
-        self.busy_tasks += _is_busy(standing)
+        if not self._steps[task[0]].service:
+            self.busy_tasks += _is_busy(standing) - bool(before and _is_busy(before))
         self.lineage.moving(task, before, standing)
         self.standings[task] = standing
 
@@ -202,13 +204,13 @@ class Witness:
         if job.settled:
             tasks = [(step.id, position) for step in job.steps for position in range(step.size)]
             require(not any(map(self.lineage.can_go_on, tasks)), "`wait` returns only when a job is settled", job.id)
-        else:
+        elif not (job.open or job.steps[0].service):
             require(self.busy_tasks, "`wait` returns once nothing can go on", job.id)
 
     def check_accounts(self, store):
         """Call when all is quiet."""
         for task, standing in self.standings.items():
-            if not self._steps[task[0]].job.forgotten:
+            if not (self._steps[task[0]].job.forgotten or standing.state == "running"):
                 self._check_attempts(task, standing, store.archive.attempts_of(*task))
                 [(_, kept)] = store.reader.spans(task[0], task[1], task[1] + 1)
                 require(kept == standing, "the store holds what was committed", task, kept, standing)

@@ -16,6 +16,8 @@ class Work:
     saves: bool = True  # at a checkpoint, how far it has come
     check_ends: int = 0  # the exit code of its --check, given a right result
     stops_in: float = 0.01  # once it is signalled
+    ready_in: float = 0  # until an instance is healthy, or a resident process has initialised
+    initialises: Callable = lambda execution: True
 
     def plan(self, execution):
         return [each(execution) if callable(each) else each for each in (self.seconds, self.ends)]
@@ -36,6 +38,11 @@ class Execution:
     ending: int | str | None = None  # as `Work.ends`, the cause for which it was stopped, or a kind of hit
     forsaken: bool = False  # its launcher died, or the server gave its worker up, before its record was in
     unpublished: bool = False  # it succeeded in a sandbox, and came to nothing in the courier
+
+    def set_healthy(self, healthy):
+        """Of a service's instance."""
+        if self.ending is None:
+            self.worker.host.do(self.worker.launchers[self.allocation.id].announce, self, healthy)
 
     @property
     def task(self):

@@ -1,12 +1,17 @@
 """Hosts, and what `jobyard.worker.service` does around the real agent and outbox."""
 
 import errno
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from jobyard.model.codec import decode_any
 from jobyard.model.errors import Refused
 from jobyard.model.orders import GpusBusy, Hello, WorkerMessage
 from jobyard.model.process import ProcessId
 from jobyard.model.records import Machine
+from jobyard.model.resources import Offer
+from jobyard.model.sharing import OWNER
 from jobyard.wire.frames import Frames
 from jobyard.worker.agent import Agent
 from jobyard.worker.outbox import Outbox
@@ -19,19 +24,31 @@ FIRST_RETRY, LONGEST_RETRY = 0.01, 2
 MACHINE = Machine("simulated", "Linux", "none", 1, 1000, 0, 0, 0, "user", 1000, 1000, {})
 
 
+@dataclass(eq=False)
 class Host:
-    def __init__(self, world, name, offer, kind="joined", watched=False, fault=None, slowness=1, lies=False):
-        self.world, self.name, self.offer, self.kind = world, name, offer, kind
-        self.watched = watched  # the server can see its worker's death
-        self.fault = fault  # how every task ends here, at once; as `Work.ends`
-        self.slowness = slowness
-        self.lies = lies  # what comes back from its sandboxes is wrong
-        self.can_fork = True
-        self.busy_gpus = frozenset()
-        self.frozen = False
-        self.worker = None
-        self._dead = []
-        self._backlog = []
+    """Or the part of one that an engine has granted."""
+
+    world: object
+    name: str
+    offer: Offer
+    kind: str = "joined"
+    watched: bool = False  # the server can see its worker's death
+    fault: int | str | None = None  # how every task ends here, at once; as `Work.ends`
+    slowness: float = 1
+    lies: bool = False  # what comes back from its sandboxes is wrong
+    user: str = OWNER  # who brought its worker
+    origin: str = ""
+    trust: frozenset = frozenset()
+    switches: bool = False
+    requisition: str = ""
+    ends_at: float = math.inf
+    on_death: Callable = lambda: None
+    can_fork: bool = True
+    busy_gpus: frozenset = frozenset()
+    frozen: bool = False
+    worker: "Worker | None" = None
+    _dead: list = field(default_factory=list)
+    _backlog: list = field(default_factory=list)
 
     def start_worker(self, sweeps=True):
         """One that does not sweep has found no trace of those before it, as after a reboot."""
@@ -81,7 +98,18 @@ class Worker:
         if self.connection:
             self.connection.up.close()
         self.world.witness.forsake(self)
+        self.host.on_death()
         self.world.server.review_crew()
+
+    def terminate(self):
+        if self.alive:
+            self.agent.begin_leaving()
+
+    @property
+    def idle(self):
+        """But for services."""
+        instances = [launcher.runs_an_instance for launcher in self.launchers.values() if launcher.busy]
+        return self.agent.idle or bool(instances and all(instances) and not self.agent.outbox)
 
     def kill_launcher(self, allocation):
         if self.launchers[allocation].alive:
@@ -147,6 +175,8 @@ class Worker:
         world.server.accept(self.connection)
         process = ProcessId(host.name, "boot", 1, 0)
         hello = Hello(self.id, host.name, host.kind, host.offer, MACHINE, process, b"", [], self._swept, host.busy_gpus)
+        hello.trust, hello.switches, hello.requisition = host.trust, host.switches, host.requisition
+        hello.lifetime = host.ends_at - world.clock.now if host.ends_at < math.inf else None
         self.agent.connected(hello, world.clock.now)
 
     def _dial_later(self):

@@ -4,22 +4,30 @@ from itertools import count
 from random import Random
 
 from jobyard.core import standings
-from jobyard.core.events import HostSteered, QueueSet
+from jobyard.core.events import HostSteered, PoolAdded, QueueSet, Reserved
+from jobyard.model.engines import EngineSettings
 from jobyard.model.errors import Refused
-from jobyard.model.resources import Offer
-from jobyard.model.sharing import Queue
+from jobyard.model.pools import PoolTerms
+from jobyard.model.resources import Offer, Resources
+from jobyard.model.sharing import OWNER, Queue, ReservationTerms
 from jobyard.model.units import MILLI
 from tests.simulator.clock import Clock
+from tests.simulator.engine import Engine
 from tests.simulator.files import Files
 from tests.simulator.jobs import Job
 from tests.simulator.network import Network
 from tests.simulator.promises import require
 from tests.simulator.server import Request, Server
+from tests.simulator.services import Service
 from tests.simulator.steps import step
 from tests.simulator.witness import Witness
 from tests.simulator.worker import Host
 
 GIB = 1 << 30
+
+
+def _offer(cpus=1, mem=16 * GIB, gpu_ids=(), named=(), labels=()):
+    return Offer(cpus * MILLI, mem, "x86_64", gpu_ids, named, labels)
 
 
 class World:
@@ -33,7 +41,10 @@ class World:
         self.steps = {}  # by id
         self.files, self.serials = Files(self.clock), count()
         self.witness = Witness(self.clock, self.workers, self.steps)
-        self.courier = Host(self, "desk", Offer(4 * MILLI, GIB, "x86_64"), "courier", watched=True)
+        self.engines = {}  # by pool
+        self.accounts = {}  # that users' invitations name
+        self.courier = Host(self, "desk", _offer(4, GIB), "courier", watched=True)
+        self._couriers = {OWNER: self.courier}
         self.server = Server(self, lease)
 
     @property
@@ -42,8 +53,7 @@ class World:
 
     def add_worker(self, name, cpus=1, mem=16 * GIB, gpu_ids=(), named=(), labels=(), **traits):
         """Returns its host, once it has connected. `traits` are those of `Host`."""
-        offer = Offer(cpus * MILLI, mem, "x86_64", gpu_ids, named, labels)
-        host = self.hosts[name] = Host(self, name, offer, **traits)
+        host = self.hosts[name] = Host(self, name, _offer(cpus, mem, gpu_ids, named, labels), **traits)
         host.start_worker()
         self.run_until(lambda: host.worker.agent.welcomed)
         return host
@@ -51,13 +61,28 @@ class World:
     def add_workers(self, count, **options):
         return [self.add_worker(f"c{len(self.hosts) + 1}", **options) for _ in range(count)]
 
-    def summon_courier(self):
-        if not (self.courier.worker and self.courier.worker.alive):
-            self.courier.start_worker()
+    def add_pool(self, name="hpc", node=None, **options):
+        """`node` is what its hosts have, as for `add_worker`. `options` are those of `PoolTerms` and of `Engine`."""
+        terms = {key: options.pop(key) for key in PoolTerms.__struct_fields__ if key in options}
+        terms = PoolTerms(name, EngineSettings("command"), **terms)
+        self.engines[name] = Engine(self, terms, _offer(**node or {}), **options)
+        self.tell(PoolAdded(terms))
+        return self.engines[name]
 
-    def draft(self, size, *waits, notice=None, **options):
+    def courier_of(self, user):
+        if user not in self._couriers:
+            name = f"desk-of-{user}"
+            self._couriers[user] = Host(self, name, self.courier.offer, "courier", user=user, origin=name)
+        return self._couriers[user]
+
+    def summon_courier(self, user):
+        courier = self.courier_of(user)
+        if not (courier.worker and courier.worker.alive):
+            courier.start_worker()
+
+    def draft(self, size, *waits, notice=None, user=OWNER, **options):
         """A job of one step that is not yet submitted. `options` are those of `step`."""
-        return Job(self, [step("", size, *waits, **options)], notice)
+        return Job(self, [step("", size, *waits, **options)], notice, user=user)
 
     def send(self, job):
         self.ask(job.submission)
@@ -74,6 +99,15 @@ class World:
 
     def add_queue(self, name, **terms):
         self.tell(QueueSet(Queue(name, **terms)))
+
+    def add_service(self, name, **options):
+        return self.send(Service(self, name, **options))
+
+    def reserve(self, seconds, cpus=1, mem=0, gpus=0, user=OWNER, starts_in=0, **terms):
+        """Returns its id."""
+        resources = Resources(cpus * MILLI, mem, gpus * MILLI)
+        terms = ReservationTerms(user, seconds, self.now + starts_in, resources, **terms)
+        return self.tell(Reserved(terms, user in self.accounts))
 
     def steer_host(self, action, name):
         self.tell(HostSteered(action, name))
@@ -112,4 +146,4 @@ class World:
         if self.witness.busy_tasks or not self.server.idle:
             return False
         reachable = (each for each in self.workers.values() if each.alive and self.network.reaches(each.host.name))
-        return all(worker.agent.idle for worker in reachable)
+        return all(worker.idle for worker in reachable)
