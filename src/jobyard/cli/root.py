@@ -17,6 +17,7 @@ _SECTIONS = {
     "Hosts": {"server": "server", "worker": "worker", "host": "hosts", "courier": "hosts"},
     "Clusters": {name: name for name in ("pool", "shims")},
     "Sharing": dict.fromkeys(("invite", "revoke", "join", "leave"), "join")
+    | {"peer": "peer"}
     | {name: name for name in ("queue", "reservation", "service")},
     "Upkeep": dict.fromkeys(("doctor", "backup", "completion"), "upkeep"),
 }

@@ -21,6 +21,7 @@ from jobyard.wire import requests
 if TYPE_CHECKING:
     from jobyard.client.insight import Insight
     from jobyard.client.invitations import Invitations
+    from jobyard.client.peers import Peers
     from jobyard.client.pools import Pools
     from jobyard.client.sharing import Queues, Reservations, Services
     from jobyard.formats.periods import Moment
@@ -83,6 +84,12 @@ class Client:
         from jobyard.client.invitations import Invitations
 
         return Invitations(self._link)
+
+    @cached_property
+    def peers(self) -> "Peers":
+        from jobyard.client.peers import Peers
+
+        return Peers(self._link)
 
     def submit(self, command: Command | None = None, **options: Unpack[Options]) -> Job:
         """Returns once the job is on disk. Options are the command line's long ones, with underscores."""

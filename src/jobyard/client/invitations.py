@@ -28,6 +28,10 @@ class Invitations:
         """Workers that are root run the user's tasks under `account`."""
         return self._link.ask(access.Invite("user", Text(name), Text(account)), str)
 
+    def for_peer(self, name: str) -> str:
+        """The other site will go by that name here."""
+        return self._link.ask(access.Invite("peer", Text(name)), str)
+
     def list(self) -> list[InvitationInfo]:
         return self._link.ask(access.Invitations(), list[InvitationInfo])
 

@@ -6,14 +6,14 @@ from msgspec import Struct
 
 from jobyard.model.sharing import OWNER
 
-Role = Literal["worker", "user", "owner"]  # a worker's only offers hosts; the others also act as their user
+Role = Literal["worker", "user", "owner", "peer"]  # each may bring workers; a worker's may do nothing else
 OWNER_NAME = "owner"  # in place of the empty one, where users are shown. Nobody can be invited under it
 
 
 class Credential(Struct, frozen=True):
     name: str
     role: Role
-    user: str = OWNER  # whom it stands for, or whose workers
+    user: str = OWNER  # whom it stands for, or whose workers; for a peer, its handle
     account: str = ""  # under which workers that are root run that user's tasks
     digest: bytes = b""  # of the token, which is not kept
     made_at: float = 0

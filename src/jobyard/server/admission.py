@@ -3,13 +3,16 @@
 from jobyard.core.events import Submitted
 from jobyard.model.sharing import OWNER, ServiceTerms
 from jobyard.model.spec import JobSpec
-from jobyard.server import linking, quotas, vetting
+from jobyard.server import customs, linking, quotas, vetting
 from jobyard.server.desk import Visit
 from jobyard.store.store import Store
 
 
 async def admit(visit: Visit, spec: JobSpec, command: str, service: ServiceTerms | None = None) -> int:
     """With the rows that were uploaded for it. Returns its id."""
+    for step in spec.steps:
+        if step.policy.borrow:
+            customs.refuse_unless_fit_to_leave(step)
     if visit.user == OWNER:
         return await _submit(visit, spec, command, service)
     vetting.vet_job(spec, visit.rows)

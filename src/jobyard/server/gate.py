@@ -17,6 +17,7 @@ from jobyard.home.paths import Home, write_whole
 from jobyard.model.changes import Withdrawn
 from jobyard.model.credentials import OWNER_NAME, Credential, Role
 from jobyard.model.errors import Refused
+from jobyard.model.peers import handle
 from jobyard.model.settings import NAME
 from jobyard.model.sharing import OWNER
 from jobyard.server import quotas
@@ -26,7 +27,7 @@ from jobyard.wire import tls
 from jobyard.wire.channel import Channel
 
 # Of those that share the home. Their invitations lie there.
-HOME_WORKERS, HOME_CLIENTS = Credential("home", "worker"), Credential(OWNER_NAME, "owner")
+HOME_WORKERS, HOME_CLIENTS = Credential("(home)", "worker"), Credential(OWNER_NAME, "owner")
 RESERVED = (HOME_WORKERS.name, HOME_CLIENTS.name)
 HANDSHAKE_SECONDS = 10
 _ACCOUNT = r"\w[\w.@-]{0,63}"
@@ -39,6 +40,7 @@ class Gate:
         self._credentials = {each.digest: each for each in credentials}
         self._listener: asyncio.Server | None = None
         self.address: tuple[str, int] | None = None
+        self.certificate = ""  # once it has listened
         self.admitted: dict[Channel, Credential] = {}
         self._changing = asyncio.Lock()
 
@@ -97,10 +99,10 @@ class Gate:
                 self._require_user(inviter)
                 quotas.INVITATIONS.check(len(self.invitations(inviter)) + 1)
             name = self._free_name(inviter, name)
-            credential = Credential(name, role, name if role == "user" else inviter, account)
+            credential = Credential(name, role, {"user": name, "peer": handle(name)}.get(role, inviter), account)
             return self._invitation(credential, await self._issue(credential))
 
-    async def revoke(self, revoker: str, name: str, command: str) -> int:
+    async def revoke(self, name: str, command: str, revoker: str = OWNER) -> int:
         """A user's own invitations go with theirs. Returns how many went."""
         going: list[Credential] = []
 
@@ -130,6 +132,7 @@ class Gate:
     async def _bind(self, address: tuple[str, int], accept: Callable[[], Channel]) -> None:
         if not os.path.exists(self._home.tls):
             write_whole(self._home.tls, tls.new_pem())
+        self.certificate = tls.certificate_in(Path(self._home.tls).read_text())
         host, port = address
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         link = socket.create_server((host, port), family=family, backlog=1024)
@@ -182,8 +185,7 @@ class Gate:
         assert self.address
         host, port = self.address
         reachable = socket.getfqdn() if host in ("", "0.0.0.0", "::") else host
-        certificate = tls.certificate_in(Path(self._home.tls).read_text())
-        return tls.Invitation(credential.name, credential.role, reachable, port, token, certificate).text()
+        return tls.Invitation(credential.name, credential.role, reachable, port, token, self.certificate).text()
 
 
 def _full_name(inviter: str, name: str) -> str:

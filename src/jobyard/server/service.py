@@ -29,6 +29,7 @@ from jobyard.server.disk import Disk
 from jobyard.server.gate import Gate
 from jobyard.server.gauge import Gauge
 from jobyard.server.patrons import Patrons
+from jobyard.server.peers import Peers
 from jobyard.server.pools import PoolDriver
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
@@ -64,6 +65,7 @@ class Server:
         self.gauge = Gauge(self.pump)
         self.census = Census()
         self.pools = PoolDriver(self)
+        self.peers = Peers(self)
         self.summoner = Summoner(self.pump, self.census)
         self.succession = Succession(home, me.job)
         self._preparing_to_move = False
@@ -279,6 +281,7 @@ class Server:
     def _on_reload(self) -> None:
         self.crew.watch_absent()
         self.census.retake(self.pump.core.yard)
+        self.peers.resume()
         self.summoner.review()
         self.pools.review()
         self.watchers.committed(set())

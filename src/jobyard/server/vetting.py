@@ -1,4 +1,4 @@
-"""Checks what other users send. Jobyard's own client never fails this, but one bad job must not stall everybody's."""
+"""Checks what users and peers send. Jobyard itself never fails this, but one bad message must not stall everybody."""
 
 import math
 import re
@@ -11,8 +11,9 @@ from jobyard.model import where
 from jobyard.model.codec import decode, encode
 from jobyard.model.errors import Refused
 from jobyard.model.items import Calls, Grid, Indexes, Items, Row, Rows, Single
-from jobyard.model.orders import Hello
+from jobyard.model.orders import Hello, Report
 from jobyard.model.placed import RESTARTED
+from jobyard.model.records import RUSAGE_FIELDS
 from jobyard.model.settings import NAME
 from jobyard.model.spec import HOST_NAME, JobSpec, Page, Policy, Program, StepSpec
 from jobyard.model.templates import Field, Template
@@ -25,6 +26,8 @@ PAGE_BYTES = 2 << 20
 POLICY_BYTES = 8 << 10
 DESCRIPTION_BYTES = 64 << 10  # of a worker
 LONGEST_NAME = 255
+MOST_HOLDINGS = 100_000
+CLOCK_ERROR = 3600
 LARGEST_NUMBER = 1 << 61
 
 
@@ -83,7 +86,7 @@ def vet_policy(policy: Policy) -> None:
     ladders = [rung for ladder in (policy.mem, policy.time) if ladder for rung in (ladder.first, ladder.last)]
     pacing = [policy.max_running, policy.max_failures, policy.checkpoint_at, policy.start, policy.retries, policy.grace]
     amounts = [policy.cpus, policy.gpus, *(amount for _, amount in policy.resource), abs(policy.priority)]
-    require(all(0 <= (number or 0) < LARGEST_NUMBER for number in [*ladders, *pacing, *amounts]), "a number")
+    require(_are_amounts(*ladders, *pacing, *amounts), "a number")
     require(len(encode(policy)) <= POLICY_BYTES, "a size")
     try:
         where.parse(policy.where or "True")
@@ -95,6 +98,41 @@ def vet_hello(hello: Hello) -> None:
     require(re.fullmatch(NAME, hello.host, re.ASCII), "a host's name")
     described = (hello.worker, hello.offer, hello.machine, hello.process, hello.scratch, hello.busy_gpus)
     require(len(encode(described)) <= DESCRIPTION_BYTES, "a description of a host")
+    offer = hello.offer
+    amounts = (offer.cpus, offer.mem, hello.lifetime, *(amount for _, amount in offer.named))
+    require(_are_amounts(*amounts) and len(hello.holdings) <= MOST_HOLDINGS, "a number")
+    for held in hello.holdings:
+        require(
+            _are_amounts(held.allocation.id, *held.batches, *held.allocation.resources.amounts().values()), "a number"
+        )
+        require(len(held.progress) + len(held.endpoint) <= DESCRIPTION_BYTES, "a size")
+
+
+def vet_report(report: Report, since: float, now: float) -> None:
+    """Its attempts ran between those times. What another host's clock says of that is brought within them."""
+    bounds, records = report.returned.bounds if report.returned else [], report.records
+    require(len(bounds) % 2 == 0 and all(one < other for one, other in pairwise(bounds)), "a set of tasks")
+    require(len({record.position for record in records}) == len(records), "a repeated record")
+    numbers = [report.step, report.number, report.ready, *bounds, *report.deferred]
+    numbers += [number for chunk in report.chunks for number in (chunk.position, chunk.serial)]
+    require(
+        _are_amounts(*numbers) and len(report.progress or "") + len(report.endpoint or "") <= PAGE_BYTES, "a number"
+    )
+    for record in records:
+        ending = 0 <= (record.signal or 0) < 128 and 0 <= (record.exit_code or 0) < 256
+        usage = (record.position, record.started, record.wall, record.cpu, record.peak << 10, record.leftovers)
+        require(ending and _are_amounts(*usage, *(file.size for file in record.files)), "a record")
+        require(len(record.error) + len(record.last_words) + len(record.gist) <= PAGE_BYTES, "a size")
+        for phase in record.phases:
+            whole = len(phase.rusage) in (0, len(RUSAGE_FIELDS))
+            require(whole and _are_amounts(phase.started, phase.seconds, *phase.rusage), "a record")
+        record.wall = min(record.wall, max(now - since, 0))
+        record.started = record.started and min(max(record.started, since - CLOCK_ERROR), now + CLOCK_ERROR)
+
+
+def _are_amounts(*numbers: float | None) -> bool:
+    """Which nan is not."""
+    return all(0 <= (number or 0) < LARGEST_NUMBER for number in numbers)
 
 
 def _are_sound(step: StepSpec, rows: int, cells: int) -> bool:

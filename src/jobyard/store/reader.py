@@ -91,7 +91,7 @@ class Reader:
         return newest
 
     def job_ids(self, ended: bool, before: int, limit: int, user: str | None = None) -> list[int]:
-        """Without services. Here and below, no user means all."""
+        """Without services, or guests unless their peer is asked for. Here and below, no user means all."""
         if ended and user is None:
             return self._database.column("ended_jobs", before, limit)
         return self._database.column("ended_jobs_of" if ended else "open_jobs", before, user, limit)

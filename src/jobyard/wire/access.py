@@ -7,7 +7,7 @@ from jobyard.wire.requests import Command, Request
 
 
 class Invite(Request):
-    role: Literal["worker", "user"]
+    role: Literal["worker", "user", "peer"]
     name: Text | None
     account: Text = Text("")
 

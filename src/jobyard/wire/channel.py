@@ -21,6 +21,7 @@ class Channel(asyncio.Protocol):
         self.on_frame = on_frame
         self.on_close = on_close
         self.on_data: Callable[[], None] = lambda: None
+        self.censor: Callable[[object], object] | None = None  # of all that `send` is given
         self.frames = Frames(limit)
         self.closed = False
         self.transport = asyncio.Transport()  # until it is connected
@@ -52,7 +53,7 @@ class Channel(asyncio.Protocol):
         self.on_close()
 
     def send(self, message: object) -> None:
-        self.write(frame(message))
+        self.write(frame(self.censor(message) if self.censor else message))
 
     def write(self, framed: bytes) -> None:
         if not self.transport.is_closing():

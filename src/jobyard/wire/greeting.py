@@ -14,7 +14,7 @@ PROTOCOL = 1
 
 class Greeting(Struct):
     protocol: int
-    role: Literal["client", "worker"]
+    role: Literal["client", "worker", "peer"]
     token: str = ""  # needed over TLS
     host: str = ""  # of a client, or the one whose jobs a courier serves
 

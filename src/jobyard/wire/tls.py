@@ -1,5 +1,6 @@
 """Over TCP there is only TLS. A caller pins the server's certificate, and proves itself with a token."""
 
+import codecs
 import hashlib
 import socket
 import ssl
@@ -12,6 +13,8 @@ from jobyard.model.errors import Refused
 from jobyard.wire.greeting import keep_alive
 
 CONNECT_SECONDS = 5
+PEER_VARIABLE = "JOBYARD_PEER_INVITATION"  # by which a guest is told whom it works for
+_CURE = "Save the output of `jobyard invite` to a file, and give that file."
 
 
 class Invitation(msgspec.Struct, frozen=True):
@@ -37,16 +40,22 @@ class Invitation(msgspec.Struct, frozen=True):
 
     @classmethod
     def read(cls, path: str) -> "Invitation":
-        cure = "Save the output of `jobyard invite` to a file, and give that file."
         try:
-            with open(path, encoding="utf-8-sig") as file:
-                invitation = msgspec.json.decode(file.read(1 << 16), type=cls)
+            with open(path, "rb") as file:
+                return cls.parse(file.read(1 << 16), path)
+        except OSError as error:
+            raise Refused(f"{path} cannot be read: {error.strerror}.", _CURE) from None
+
+    @classmethod
+    def parse(cls, text: bytes, origin: str) -> "Invitation":
+        try:
+            # A shell on Windows saves what is redirected as UTF-16.
+            encoding = "utf-16" if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+            invitation = msgspec.json.decode(text.decode(encoding), type=cls)
             invitation.host.encode("idna")
             client_context(invitation)
         except (ValueError, TypeError, msgspec.DecodeError, ssl.SSLError):
-            raise Refused(f"{path} is not an invitation, or not a whole one.", cure) from None
-        except OSError as error:
-            raise Refused(f"{path} cannot be read: {error.strerror}.", cure) from None
+            raise Refused(f"{origin} is not an invitation, or not a whole one.", _CURE) from None
         return invitation
 
 

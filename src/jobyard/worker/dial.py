@@ -11,7 +11,7 @@ from jobyard.model.errors import Refused
 from jobyard.model.settings import WorkerSettings
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import PROTOCOL, Greeting, connect_locally
-from jobyard.wire.tls import Invitation, client_context
+from jobyard.wire.tls import PEER_VARIABLE, Invitation, client_context
 
 
 class Dialler:
@@ -23,7 +23,9 @@ class Dialler:
         path = settings.join or (home.joined if os.path.exists(home.joined) else None)
         self._invitation = Invitation.read(path) if path else None
         self._path = os.path.abspath(path) if path else ""
-        self.remote = bool(path)
+        if borrower := os.environb.pop(PEER_VARIABLE.encode(), None):
+            self._invitation, self._path = Invitation.parse(borrower, PEER_VARIABLE), ""
+        self.remote = bool(self._invitation)
 
     def expects_server(self) -> bool:
         """False once the home's has been stopped, or the home has left the one that it had joined."""
@@ -56,7 +58,7 @@ class Dialler:
         try:
             await asyncio.get_running_loop().create_connection(lambda: channel, *address, ssl=context)
         except ssl.SSLCertVerificationError:
-            if self._path:
+            if self._invitation:
                 raise invitation.impostor() from None
             raise  # the server has moved, and another has its port
         channel.send(Greeting(PROTOCOL, "worker", invitation.token, self._host))

@@ -3,8 +3,8 @@
 import click
 
 from jobyard.cli import options, streams
-from jobyard.cli.jsonlines import show_json
-from jobyard.cli.tables import Column, table
+from jobyard.cli.listing import show_list
+from jobyard.cli.tables import Column
 from jobyard.cli.text import printable
 from jobyard.cli.usage import Command, Group
 from jobyard.client import Client
@@ -12,15 +12,15 @@ from jobyard.model.credentials import InvitationInfo
 
 _COLUMNS: list[Column[InvitationInfo]] = [
     Column("NAME", lambda each: each.name),
-    Column("FOR", lambda each: "a user" if each.role == "user" else "workers"),
-    Column("ACCOUNT", lambda each: each.account or "-"),
+    Column("FOR", lambda each: "workers" if each.role == "worker" else f"a {each.role}"),
+    Column("ACCOUNT", lambda each: each.account),
     Column("HOSTS", lambda each: " ".join(each.hosts), elastic=True),
 ]
 
 
 @click.group(cls=Group)
 def invite() -> None:
-    """Print an invitation for workers or for a user, or list them.
+    """Print an invitation for workers, a user or a peer, or list them.
 
     Keep an invitation secret. The server must be listening: see jobyard server start --help.
 
@@ -57,6 +57,19 @@ def invite_user(name: str, account: str) -> None:
     streams.show([Client().invitations.for_user(name, account=account)])
 
 
+@invite.command("peer")
+@click.argument("name")
+def invite_peer(name: str) -> None:
+    """Print an invitation for another site, to swap idle workers with.
+
+    That site gives it to jobyard peer add, and goes by NAME here. You add the one that it makes for you.
+
+    Examples:
+      (umask 077; jobyard invite peer physics > for-physics.invitation)
+    """
+    streams.show([Client().invitations.for_peer(name)])
+
+
 @invite.command("list")
 @options.json_option
 def list_invitations(as_json: bool) -> None:
@@ -65,11 +78,7 @@ def list_invitations(as_json: bool) -> None:
     Examples:
       jobyard invite list
     """
-    invitations = Client().invitations.list()
-    if as_json:
-        show_json(invitations)
-    else:
-        streams.show(table(_COLUMNS, invitations) if invitations else ["There are no invitations."])
+    show_list(_COLUMNS, Client().invitations.list(), as_json, "There are no invitations.")
 
 
 @click.command(cls=Command)

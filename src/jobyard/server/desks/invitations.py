@@ -11,7 +11,10 @@ from jobyard.wire import access
 async def invite(visit: Visit, request: access.Invite) -> str:
     if request.role != "worker":
         visit.require_owner()
-    return await asyncio.shield(visit.server.gate.invite(visit.user, request.role, request.name, str(request.account)))
+    text = await asyncio.shield(visit.server.gate.invite(visit.user, request.role, request.name, str(request.account)))
+    if request.role == "peer":
+        visit.server.peers.stir()
+    return text
 
 
 @answers(access.Invitations, for_users=True)
@@ -28,4 +31,7 @@ async def invitations(visit: Visit, _: access.Invitations) -> list[InvitationInf
 
 @answers(access.Uninvite, for_users=True)
 async def revoke(visit: Visit, request: access.Uninvite) -> int:
-    return await asyncio.shield(visit.server.gate.revoke(visit.user, request.name, request.id))
+    server, name = visit.server, str(request.name)
+    if any((each.name, each.role) == (name, "peer") for each in server.gate.invitations(visit.user)):
+        return await asyncio.shield(server.peers.remove(name, request.id))
+    return await asyncio.shield(server.gate.revoke(name, request.id, visit.user))

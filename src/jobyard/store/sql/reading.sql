@@ -101,10 +101,12 @@ SELECT max(id) FROM jobs WHERE user = ? AND service = '';
 
 -- name: open_jobs
 SELECT id FROM jobs INDEXED BY jobs_by_ending
-WHERE ended_at IS NULL AND id < ? AND user = coalesce(?, user) AND service = '' ORDER BY id DESC LIMIT ?;
+WHERE ended_at IS NULL AND id < ? AND user = coalesce(?, user) AND service = '' AND user NOT GLOB '@*'
+ORDER BY id DESC LIMIT ?;
 
 -- name: ended_jobs
-SELECT id FROM jobs WHERE +ended_at IS NOT NULL AND id < ? AND service = '' ORDER BY id DESC LIMIT ?;
+SELECT id FROM jobs WHERE +ended_at IS NOT NULL AND id < ? AND service = '' AND user NOT GLOB '@*'
+ORDER BY id DESC LIMIT ?;
 
 -- name: ended_jobs_of
 SELECT id FROM jobs WHERE +ended_at IS NOT NULL AND id < ? AND user = ? AND service = '' ORDER BY id DESC LIMIT ?;
@@ -147,9 +149,6 @@ ORDER BY position, number LIMIT :rows;
 SELECT cause, status, gist, host, count(*), min(position) FROM attempts INDEXED BY failures
 WHERE step_id = :step AND outcome = 'failed' AND position >= :start AND position < :stop
 GROUP BY cause, status, gist, host;
-
--- name: host_totals
-SELECT host, sum(successes), max(peak_memory), max(longest) FROM reports WHERE step_id = ? GROUP BY host;
 
 -- name: chunks_in_order
 -- Of attempt :only; or of all that `retry` has not reopened, if :live; or else of each task's success, or its
