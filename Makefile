@@ -45,6 +45,7 @@ bench: $(REGULAR)/.installed
 
 soak: $(DEV)/.installed
 	$(DEV)/bin/python -m tests.simulator.soak $(ARGS)
+	$(DEV)/bin/python -m tests.ordeal
 
 # Pins the newest versions that pyproject.toml allows.
 lock:

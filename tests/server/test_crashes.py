@@ -15,6 +15,7 @@ from tests.support.hosts import (
     listen,
     started,
     submit_gated,
+    until_open,
 )
 from tests.support.yard import alive, eventually
 
@@ -24,7 +25,7 @@ def test_every_task_runs_exactly_once_through_twenty_kills_of_the_server(yard):
     names = yard.folder / "names"
     names.touch()
     # Each kill opens the way for another share of the tasks, so that the job cannot end before the last.
-    line = f"until [ -e open.$((JOBYARD_TASK / {share})) ]; do sleep 0.02; done; echo $JOBYARD_TASK >> names"
+    line = f"{until_open(share)}; echo $JOBYARD_TASK >> names"
     job = yard.submit("--array", f"0-{(kills + 1) * share - 1}", "--", "sh", "-c", line)
     client = yard.client()
     for kill in range(kills):

@@ -10,7 +10,7 @@ import pytest
 
 from jobyard.formats.submission import build
 from jobyard.wire.requests import Submit
-from tests.support.hosts import let_go, require_unshare, started, submit_gated
+from tests.support.hosts import let_go, require_unshare, started, submit_gated, until_open
 from tests.support.wire import Line
 from tests.support.yard import Yard, alive, eventually
 
@@ -66,7 +66,8 @@ def test_a_failed_commit_acknowledges_nothing_and_loses_nothing(yard):
 
 
 def test_commits_that_fail_now_and_then_run_no_task_twice(yard):
-    line = "until [ -e open.$((JOBYARD_TASK / 200)) ]; do sleep 0.02; done; echo $JOBYARD_TASK | tee -a names"
+    (yard.folder / "names").touch()
+    line = f"{until_open(200)}; echo $JOBYARD_TASK | tee -a names"
     job = yard.submit("--array", "0-599", "--", "sh", "-c", line)
     for share in range(3):
         (yard.folder / f"open.{share}").touch()

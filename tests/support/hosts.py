@@ -19,6 +19,11 @@ def submit_gated(yard, *options, first="", then=""):
     return yard.submit(*options, "--", "sh", "-c", line)
 
 
+def until_open(share):
+    """A shell line that waits for `open.N`, once `names` has N shares of lines. Tasks may come in any order."""
+    return f"until [ -e open.$(($(wc -l < names) / {share})) ]; do sleep 0.02; done"
+
+
 def started(yard, task=1, attempt=1):
     """The pid of a gated attempt, once it runs."""
     return int(yard.await_file(f"started.{task}.{attempt}")[0])

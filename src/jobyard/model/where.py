@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial
 
@@ -35,7 +36,8 @@ def parse(requirement: str) -> ast.expr:
         raise ValueError(f"it is longer than {MAX_LENGTH:,} characters")
     source = _STRING_OR_SIZE.sub(lambda found: str(parse_size(found[1])) if found[1] else found[0], requirement)
     try:
-        tree = ast.parse(source.strip(), mode="eval").body
+        with warnings.catch_warnings(action="error"):  # or Python would print its own doubts about `1or 2`
+            tree = ast.parse(source.strip(), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError) as error:
         raise ValueError("it is not an expression") from error
     for node in ast.walk(tree):
