@@ -1,8 +1,8 @@
 #!/bin/bash
 # Linked as sbatch, squeue and scancel: a Slurm of files, which starts each job at once unless there is a file `hold`.
 # A test makes it misbehave with lines in the files before-COMMAND and after-COMMAND.
-command=$(basename "$0") state=$(dirname "$0")
-echo "$command $*" >>"$state/calls"
+command=$(basename "$0") state=$(dirname "$0") arguments=$*
+echo "$command $arguments" >>"$state/calls"
 hook() { if [[ -e $state/$1-$command ]]; then . "$state/$1-$command"; fi; }
 
 hook before

@@ -155,3 +155,13 @@ def test_a_task_that_uses_up_a_whole_workers_life_fails_as_time(yard, stand_in):
     add_pool(yard, "slurm", "--time", "6s")
     yard("run", "--grace", "1s", "--", "sleep", "300", expect=None)
     assert yard.causes(1) == ["time"]
+
+
+def test_the_worker_of_a_test_takes_no_task_of_a_pool_that_gives_each_its_own_job(yard, stand_in):
+    stand_in.set("before-sbatch", '[[ $arguments != *--partition=* ]] || { echo "no such partition" >&2; exit 1; }')
+    add_pool(yard, "slurm", "--per-task")
+    job = yard.submit("--queue", "other", "--", "true")
+    eventually(lambda: pool_of(yard)["failures"])
+    yard("pool", "test")
+    eventually(lambda: not stand_in.jobs())
+    assert yard.attempts(job) == []

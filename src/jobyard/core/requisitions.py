@@ -104,6 +104,8 @@ def on_worker_came(yard: Yard, worker: Worker) -> None:
         yard.dismiss(worker)
     else:
         requisition.state, requisition.reason = "serving", ""
+    if requisition.trial and pool.stored.terms.per_task:  # it is sized to no task
+        yard.dismiss(worker)
     requisition.worker = worker.id
     yard.store(requisition)
     place = pool.stored.places.setdefault(requisition.place, Place())
