@@ -101,6 +101,13 @@ def inheritance(address: Text, start: int, user: str, store: Store) -> ItemPage:
 
 def _resolve(store: Store, after: After, user: str) -> Target:
     target = resolve(store, after.address or "", user)
+    if store.reader.spec(target.job.first_step).spec.open and (
+        after.kind == "each" or (target.whole and target.steps[0].open)
+    ):
+        raise Refused(
+            f"Job {target.id} is an executor's, whose tasks are known only as they come, so nothing was submitted.",
+            "Submit this once its futures have resolved, or with --after once the executor is shut down.",
+        )
     if after.kind == "each" and len(target.parts) > 1:
         raise Refused(
             f"--after-each {after.address}: that job has several steps, so nothing was submitted.",

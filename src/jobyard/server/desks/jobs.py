@@ -10,6 +10,7 @@ from jobyard.core import admission, events, explain
 from jobyard.core.events import Outcome
 from jobyard.model.changes import JobForgotten, PageUploaded
 from jobyard.model.errors import Refused
+from jobyard.model.ranges import everything
 from jobyard.model.sharing import OWNER
 from jobyard.server import linking, vetting
 from jobyard.server.admission import admit
@@ -61,6 +62,8 @@ async def steer(visit: Visit, request: requests.Steer) -> int:
         steered = events.Steered(
             request.action, store.reader.job_state(target.id), target.selection(), request.amendment
         )
+        if request.action == "cancel" and target.whole and target.steps[0].open:
+            steered.selection = {target.steps[0].id: everything()}  # also the tasks that it has yet to gain
         if request.action == "retry":
             if store.reader.spec(target.job.first_step).spec.client:
                 raise Refused(
