@@ -30,6 +30,7 @@ def test_three_sites_swap_invitations_in_any_order_and_each_keeps_its_own_names(
     a.await_peers(beta="up", gamma="up")
     b("server", "stop")
     a.await_peers(beta="unreachable", gamma="up")
+    assert b"unreachable: it " in a("doctor", expect=None).stdout
     b("server", "start")
     a.await_peers(beta="up", gamma="up")
 

@@ -38,6 +38,7 @@ def examine(client: "Client", link: Link) -> Iterator[Remark]:
     if not os.path.exists(link.home.joined):  # the rest is for the server's owner
         yield from _store(link)
         yield from _pools(client)
+        yield from _peers(client)
 
 
 def _home(path: str) -> Iterator[Remark]:
@@ -103,6 +104,19 @@ def _pools(client: "Client") -> Iterator[Remark]:
         )
         summary = pool.reason or f"{pool.running:,} running and {pool.queued:,} queued"
         yield _remark(f"pool {pool.name}", state, summary, f"jobyard pool test {pool.name}" * (state != "ok"))
+
+
+def _peers(client: "Client") -> Iterator[Remark]:
+    for peer in client.peers.list():
+        subject = f"peer {peer.name}"
+        if peer.state != "up":
+            cure = "Each site must listen where the other can reach it, and `jobyard peer add` the other's invitation."
+            yield _remark(subject, "warning", f"{peer.state}: {peer.link_reason}", cure)
+        elif peer.reason:
+            cure = "It takes a worker of your own, with a working bubblewrap."
+            yield _remark(subject, "warning", f"nothing can be lent to it: {peer.reason}", cure)
+        else:
+            yield _remark(subject, "ok", f"it answers at {peer.address}")
 
 
 def _remark(subject: str, state: Literal["ok", "warning", "fault"], summary: str, cure: str = "") -> Remark:
