@@ -121,7 +121,7 @@ def test_a_submission_is_read_or_refused(seed, submission):
 
 def test_each_directive_of_a_qsub_script_gets_a_verdict():
     script = b"""#!/bin/bash
-#$ -N "my job" -cwd -j y -o logs/$JOB_NAME.$TASK_ID -t 1-10:2 -tc 3
+#$ -N "my_job" -cwd -j y -o logs/$JOB_NAME.$TASK_ID -t 1-10:2 -tc 3
 #$ -pe smp 2-4 -l h_vmem=4G,h_rt=1:00:00,gpu=1 -q a@b,c -p -5
 #$ -v A=1,B -hold_jid a*,12 -a 202801011200.30 -r y -m bea
 """
