@@ -1,7 +1,6 @@
 import html
 import os
 import re
-import subprocess
 from http.client import HTTPConnection
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
@@ -29,8 +28,8 @@ class Reply(NamedTuple):
 
 
 class Dashboard:
-    def __init__(self, yard, *options):
-        self.process = yard.start("dashboard", *options, stderr=subprocess.PIPE)
+    def __init__(self, yard, options, env):
+        self.process = yard.start("dashboard", *options, env=env)
         self.url = self.process.stdout.readline().decode().strip()
         self.port, [self.token] = urlsplit(self.url).port, parse_qs(urlsplit(self.url).query)["token"]
 
@@ -71,7 +70,7 @@ def start_dashboard(yard):
     started = []
 
     def start(*options, of=yard):
-        started.append(Dashboard(of, *options))
+        started.append(Dashboard(yard, options, of.env))
         return started[-1]
 
     yield start

@@ -96,6 +96,7 @@ def test_a_page_says_while_the_server_is_away_and_does_not_start_it(yard, dashbo
         expect(page.locator("#jobs")).to_contain_text("patient")
         page.reload()
         assert yard.server_pid() is None
+        assert dashboard.get("/logs/1.1", expect=503).headers["content-type"].startswith("text/plain")
         page.get_by_role("button", name="Start the server").click()
         expect(page.locator("#jobs")).to_contain_text("patient")
         dashboard.process.terminate()

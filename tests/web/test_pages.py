@@ -7,8 +7,10 @@ import re
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.hosts import submit_gated, without_local_worker
-from tests.support.yard import eventually
+from tests.support.hosts import listen, submit_gated, without_local_worker
+from tests.support.yard import Yard, eventually
+
+_OWNERS_ONLY = [("jobyard_attempts_total", "exit"), ("jobyard_tasks", "held")]
 
 
 def tasks_on(page):
@@ -147,6 +149,50 @@ def test_steps_are_drawn_and_each_has_a_page(yard, dashboard):
     (yard.folder / "job.yaml").write_text(json.dumps({"steps": chain}))
     yard.submit("--hold", "-f", "job.yaml")
     assert dashboard.get("/jobs/2").text.count("<title>10 steps: 10 held") == 10
+
+
+def test_pools_queues_reservations_and_services_are_shown(yard, start_dashboard):
+    listen(yard)
+    yard.add_worker("c1", "--cpus", 4)
+    yard("queue", "add", "urgent", "--priority", 10)
+    yard("reservation", "add", "--name", "workshop", "--cpus", 1, "--start", "2h", "--for", "3h")
+    yard("service", "add", "model", "--autostart", "--", "sleep", 600)
+    lines = ("--submit", "echo over quota >&2; exit 1", "--list", "true", "--cancel", "true")
+    yard("pool", "add", "command", "--name", "cloud", "--cpus", 8, "--time", "2h", *lines)
+    yard.submit("--queue", "urgent", "--cpus", 8, "--", "true")
+    dashboard = start_dashboard()
+    shown = [
+        "over quota",
+        "8 CPUs, for 2h",
+        "priority 10",
+        "0 running, 1 waiting",
+        "workshop",
+        "for 3h",
+        "1 of 1 healthy",
+    ]
+    eventually(lambda: (page := dashboard.get("/").text) and all(each in page for each in shown))
+    assert metrics_of(dashboard)["jobyard_service_instances", "model"] == 1
+    assert [each["job"] for each in yard.lines("events")] == [2]  # the service is job 1
+
+
+def test_a_user_sees_only_their_own_work_and_the_owner_all(yard, start_dashboard, tmp_path):
+    listen(yard)
+    yard.add_worker("shared", "--cpus", 2, "--trust", "ada")
+    yard("run", "--name", "secret-plan", "--", "false", expect=1)
+    yard.submit("--name", "secret-too", "--hold", "--", "true")
+    with Yard(tmp_path / "ada", tmp_path / "ada-work") as ada:
+        (ada.folder / "invitation").write_bytes(yard("invite", "user", "ada").stdout)
+        ada("join", "invitation")
+        ada("run", "--name", "engine", "--", "true")
+        hers, owners = start_dashboard(of=ada), start_dashboard()
+        assert "engine" in hers.get("/").text and "secret" not in hers.get("/").text + hers.get("/jobs?ended=1").text
+        for path in ("/jobs/1", "/jobs/1.1", "/logs/1.1"):
+            assert "secret" not in hers.get(path, expect=400).text
+        assert hers.ask(f"/?do=release&on=2&token={hers.token}", "POST").status == 400
+        seen = [[metrics_of(each)[key] for key in _OWNERS_ONLY] for each in (hers, owners)]
+        assert seen == [[0, 0], [1, 1]]
+        assert {each["job"] for each in ada.lines("events")} == {3}
+        assert "ada · " in owners.get("/").text and b"3    ada " in yard("status").stdout
 
 
 def test_metrics_count_on_when_jobs_are_forgotten_and_say_when_the_server_is_down(yard, dashboard):

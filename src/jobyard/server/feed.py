@@ -11,6 +11,7 @@ from jobyard.model.errors import Refused
 from jobyard.model.insight import AttemptEnded, Event, JobEnded, JobReopened, JobSubmitted
 from jobyard.model.tasks import STATES, overall
 from jobyard.server.addresses import Target, task_name
+from jobyard.server.statuses import is_listed
 from jobyard.store.store import Store
 from jobyard.store.summaries import Ended, Milestone
 from jobyard.wire.insight import EventPage
@@ -23,9 +24,9 @@ def read(store: Store, target: Target | None, cursor: str | None, may_see: Calla
 
     @cache
     def name_of(job: int) -> Text | None:
-        """None if the job is forgotten, or someone else's."""
+        """None if the job is forgotten, someone else's, or a service or guest that was not asked for."""
         found = store.reader.job(job)
-        return found[1] if found and may_see(found[0].user) else None
+        return found[1] if found and may_see(found[0].user) and (target or is_listed(found[0])) else None
 
     attempt, milestone = store.summaries.newest_events() if cursor is None else _parse(cursor)
     job, events = target.id if target else None, list[Event]()

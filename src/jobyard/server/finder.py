@@ -102,7 +102,8 @@ def _with_text(store: Store, part: Part, text: bytes) -> Iterator[range]:
             if first > part.start:
                 yield range(first, first)
             for position, row in enumerate(decode(page, list[Row]) if page else (), first):
-                if part.start <= position < part.stop and any(text in cell for cell in row):
+                shown = items.values(position, row)[ITEM:]  # and not the pickle of a call
+                if part.start <= position < part.stop and any(text in cell for cell in shown):
                     yield range(position, position + 1)
 
 

@@ -3,6 +3,7 @@
 from itertools import islice
 
 from jobyard.core.state import Yard
+from jobyard.model import peers
 from jobyard.model.codec import Text
 from jobyard.model.items import ITEM, Single
 from jobyard.model.stored import Job, Step
@@ -50,6 +51,11 @@ def status(store: Store, target: Target) -> JobStatus:
         settled,
         user=job.user,
     )
+
+
+def is_listed(job: Job) -> bool:
+    """Services, and the guests that run here for peers, are jobs only within."""
+    return not (job.service or job.user.startswith(peers.handle("")))
 
 
 def as_started(counts: dict[State, int], allocations: int) -> dict[State, int]:

@@ -15,6 +15,7 @@ _OUTCOMES = {
     "release": "Released {}.",
     "drain": "The host will start nothing more.",
     "resume": "The host takes work again.",
+    "resume-pool": "The pool asks for workers again.",
     "start": "The server has started.",
 }
 
@@ -41,6 +42,8 @@ def carry_out(client: Client, query: Mapping[str, str]) -> int:
             client.drain(subject)
         case "resume":
             client.resume(subject)
+        case "resume-pool":
+            client.pools.resume(subject)
         case "start":
             client.hosts()  # any request does
         case _:
@@ -56,7 +59,11 @@ def outcome(query: Mapping[str, str]) -> str:
 
 def button_for(command: str) -> Button | None:
     """That does what `why` suggests typing, if a button can."""
-    match shlex.split(command)[1:]:
+    try:
+        words = shlex.split(command)
+    except ValueError:  # it names something that has a quote in its name
+        return None
+    match words[1:]:
         case ["retry" | "release" as action, address]:
             return Button(action.capitalize(), {"do": action, "on": address})
         case ["retry", address, "--mem" | "--time" as option, limit]:

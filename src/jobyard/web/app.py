@@ -76,7 +76,8 @@ class _Site:
         else:
             assert isinstance(error, HTTPException)
             cause, cure, code = "There is no such page.", "", 404
-        if "hx-request" in request.headers:
+        # A notice refreshes itself into what was asked for, and a log must never be taken for a page.
+        if "hx-request" in request.headers or request.url.path.startswith(("/logs/", "/metrics")):
             return PlainTextResponse(printable(f"{cause} {cure}"), code)
         page = Page("notice.html", {"cause": cause, "cure": cure, "away": away, "acted": request.method == "POST"})
         return HTMLResponse(render(page, links, refresh_seconds=page.refresh_seconds * away), code)

@@ -74,4 +74,4 @@ def _median(bins: list[Bin], counts: list[int]) -> float:
 
 
 def _show_time(seconds: float) -> str:
-    return f"{seconds * 1000:.2g}ms" if seconds < 0.01 else show_duration(seconds)
+    return f"{seconds * 1e6:.0f}µs" if seconds < 0.000999 else show_duration(seconds)

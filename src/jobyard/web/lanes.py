@@ -27,7 +27,8 @@ TONES = {
 }
 _TONE_OF = {cause: tone for tone, causes in TONES.items() for cause in causes}
 ROUND_SECONDS = (
-    *(0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800),
+    *(digit / 10**power for power in range(6, 0, -1) for digit in (1, 2, 5)),
+    *(1, 2, 5, 10, 30, 60, 120, 300, 600, 1800),
     *(3600 * hours for hours in (1, 2, 6, 12, 24, 48, 168, 720)),
 )
 
@@ -59,11 +60,11 @@ def tone(cause: str) -> str:
 
 
 def layout(timeline: Timeline) -> Layout:
-    seconds = max(timeline.end - timeline.start, 0.001)
+    seconds = max(timeline.end - timeline.start, 0.004)
     draw = _attempts if timeline.exact else _cells
     causes: set[str] = {band.cause for lane in timeline.lanes for band in lane.bands}
     legend = {tone: found for tone, each in TONES.items() if (found := [cause for cause in each if cause in causes])}
-    step = next((step for step in ROUND_SECONDS if seconds <= 7 * step), seconds)
+    step = next((step for step in ROUND_SECONDS if step >= max(0.001, seconds / 7)), seconds)
     marks = [
         (round(100 * count * step / seconds, 1), show_duration(count * step) if count else "0")
         for count in range(int(0.94 * seconds / step) + 1)

@@ -75,7 +75,7 @@ async def use(visit: Visit, request: insight.UseOverTime) -> UseHistory:
 async def totals(visit: Visit, _: insight.Totalled) -> Totals:
     jobs, tasks = Counter[State](), Counter[State]()
     for job in (live.stored for live in visit.yard.jobs.values()):
-        if visit.may_see(job.user) and job.ended_at is None and not job.service:
+        if visit.may_see(job.user) and job.ended_at is None and statuses.is_listed(job):
             slots = sum(len(step.slots) for step in visit.yard.steps_of(job.id)) if job.counts.get("running") else 0
             counts = statuses.as_started(job.counts, slots)
             jobs[overall(counts)] += 1
