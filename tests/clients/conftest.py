@@ -1,3 +1,4 @@
+import getpass
 import subprocess
 from pathlib import Path
 
@@ -14,7 +15,8 @@ class Tool:
 
     def __init__(self, name, shims):
         self.shims, self.folder = shims, shims.folder
-        self.env = shims.yard.env | {"PATH": f"{ENVIRONMENTS / name / 'bin'}:{shims.yard.env['PATH']}"}
+        path = f"{ENVIRONMENTS / name / 'bin'}:{shims.yard.env['PATH']}"
+        self.env = shims.yard.env | {"PATH": path, "LOGNAME": getpass.getuser()}
 
     def __call__(self, *command, expect=0):
         """A word that starts with @ is a file in workflows/. Returns all that it printed."""

@@ -24,12 +24,20 @@ def main(command: str) -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:  # or the server's socket would become a stream
         pass
     os.close(descriptor)
+    _spare_the_server()
     try:
         os._exit(_carry_out(command, sys.argv[1:]))
     except BrokenPipeError:
         os._exit(_READER_GONE)
     except KeyboardInterrupt:
         os._exit(_INTERRUPTED)
+
+
+def _spare_the_server() -> None:
+    """One that this command starts must not take on the Python of a loaded module. `os.environ` stays, for `-V`."""
+    os.unsetenv("PYTHONHOME")
+    if folders := os.environ.get("PYTHONPATH"):
+        os.putenv("PYTHONPATH", ":".join(folder for folder in folders.split(":") if folder in sys.path))
 
 
 def _carry_out(command: str, words: list[str]) -> int:

@@ -1,9 +1,9 @@
 -- name: roster_of_job
--- A row for each unfinished span.
+-- A row for each unfinished span. Services and peers' guests are in no list.
 SELECT jobs.name, job, step, spec, first, stop, standing
 FROM jobs JOIN specs ON job_id = jobs.id JOIN steps ON steps.id = specs.step_id
     JOIN spans INDEXED BY unfinished_spans ON spans.step_id = steps.id AND unfinished
-WHERE jobs.id = ? AND service = '';
+WHERE jobs.id = ? AND service = '' AND user NOT LIKE '@%';
 
 -- name: roster_open_named
 SELECT id FROM jobs INDEXED BY jobs_by_ending
@@ -11,12 +11,14 @@ WHERE ended_at IS NULL AND CAST(name AS TEXT) GLOB CAST(:pattern AS TEXT) AND co
 
 -- name: roster_named
 SELECT id FROM jobs
-WHERE id > :after AND CAST(name AS TEXT) GLOB CAST(:pattern AS TEXT) AND coalesce(:user, user) = user AND service = ''
+WHERE id > :after AND CAST(name AS TEXT) GLOB CAST(:pattern AS TEXT) AND coalesce(:user, user) = user
+    AND service = '' AND user NOT LIKE '@%'
 ORDER BY id LIMIT :rows;
 
 -- name: roster_last_ended
 SELECT id FROM jobs INDEXED BY jobs_by_ending
-WHERE ended_at > 0 AND coalesce(:user, user) = user AND service = '' ORDER BY ended_at DESC LIMIT :rows;
+WHERE ended_at > 0 AND coalesce(:user, user) = user AND service = '' AND user NOT LIKE '@%'
+ORDER BY ended_at DESC LIMIT :rows;
 
 -- name: roster_runs
 SELECT id, step_id, host, cause, outcome, record FROM attempts INDEXED BY attempts_by_job

@@ -1,0 +1,97 @@
+"""`qstat` and the steering commands, on what only Jobyard has: other users, other kinds of job, huge arrays."""
+
+import re
+from xml.etree import ElementTree
+
+from tests.support.shims import Shims
+from tests.support.yard import Yard
+
+
+def test_a_listing_follows_every_change(shims):
+    assert shims("qstat").stdout == ""
+    job = shims.submit("-h", script="until [ -e go ]; do sleep 0.05; done; exit 1")
+    assert shims.states(job) == ["hqw"]
+    shims("qrls", job)
+    shims.await_states(job, "r")
+    shims.yard("server", "restart")
+    assert shims.states(job) == ["r"]
+    (shims.folder / "go").touch()
+    shims.await_states(job)
+    assert shims.accounted(job, "exit_status") == ["1"]
+    (shims.folder / "go").unlink()
+    shims.yard("retry", job)
+    shims.await_states(job, "r")
+
+
+def test_a_billion_tasks_cost_no_more_than_ten(shims):
+    job = shims.submit("-h", "-t", "1-1000000000")
+    shims("qdel", f"{job}.3-999999990")
+    assert shims("qstat").stdout.split()[-1] == "1,2,999999991-1000000000:1"
+    shims("qdel", job)
+    assert shims.yard.counts(job) == {"cancelled": 10**9}
+
+
+def test_deleting_a_chain_lets_none_of_it_start(shims):
+    shims.submit("-h")
+    for earlier in range(1, 5):
+        shims.submit("-hold_jid", earlier)
+    assert len(shims("qdel", "job").stdout.splitlines()) == 5
+    assert [(shims.yard.counts(job), shims.yard.causes(job)) for job in range(1, 6)] == [({"cancelled": 1}, [])] * 5
+
+
+def test_jobs_that_did_not_come_through_qsub_are_listed_and_their_names_stay_text(shims):
+    job = shims.yard.submit("--hold", "--name", "<a> & 'b' é", "--cpus", "1.5", "--param", "x=p,q,r", "--", "true")
+    [row] = shims("qstat").stdout.splitlines()[2:]
+    assert re.fullmatch(r" +1 \S+ <a>_&_'b'_ \S+ +hqw +\S+ \S+ +2 1-3:1", row)
+    for options, tag in ((["-r"], "JB_name"), (["-j", job], "JB_job_name")):
+        assert ElementTree.fromstring(shims("qstat", "-xml", *options).stdout).findtext(f".//{tag}") == "<a>_&_'b'_é"
+    shims("qrls", f"{job}.2")
+    shims.await_states(job, "hqw")
+    shims.yard("wait", f"{job}.2")
+    assert shims.accounted(job, "taskid") == ["2"]
+    assert "Total System Usage" in shims("qacct").stdout
+
+
+def test_values_of_variables_are_never_shown(shims):
+    job = shims.submit("-h", "-V", "-v", "TOKEN=hunter2")
+    shown = shims("qstat", "-j", job).stdout + shims("qstat", "-j", job, "-xml").stdout
+    assert "TOKEN" in shown and "hunter2" not in shown
+
+
+def test_users_see_and_steer_only_their_own_jobs(shims, tmp_path):
+    shims.yard("server", "start", "--no-local-worker", "--listen", "127.0.0.1:0")
+    with Yard(tmp_path / "ada" / "home", tmp_path / "ada" / "work") as yard:
+        (yard.folder / "invitation").write_bytes(shims.yard("invite", "user", "ada").stdout)
+        yard("join", "invitation")
+        ada = Shims(yard, tmp_path / "ada")
+        ended, theirs, hers = shims.submit("-h"), shims.submit("-h"), ada.submit("-h", "-w", "n")
+        shims("qdel", ended)
+
+        def listed(who, *options):
+            return [int(row.split()[0]) for row in who("qstat", *options).stdout.splitlines()[2:]]
+
+        assert listed(ada) == listed(ada, "-u", "*", "-s", "az") == listed(shims, "-u", "ada") == [hers]
+        assert (listed(shims), listed(shims, "-u", "*")) == ([theirs], [theirs, hers])
+        for command in (["qstat", "-j"], ["qacct", "-j"], ["qdel"], ["qrls"], ["qalter", "-p", "-1"]):
+            done = ada(*command, theirs, expect=None)
+            assert re.search("not exist|not found", done.stdout + done.stderr)
+        ada("qdel", "job")
+        assert listed(shims, "-u", "*") == [theirs]
+        assert shims.states(theirs) == ["hqw"]
+
+
+def test_what_cannot_be_done_is_refused_with_the_way_round(shims):
+    job = shims.submit("-h")
+    for command, cure in (
+        (["qalter", "-N", "other", job], "submit it anew"),
+        (["qmod", "-sj", job], "qhold"),
+        (["qconf", "-mq", "all.q"], "jobyard queue"),
+        (["qstat", "-s", "x"], "invalid option"),
+        (["qdel", f"{job}.x"], "no range of tasks"),
+        (["qrsub", "-pe", "smp", 1], "-d"),
+        (["qsub", "-now", "y", "-b", "y", "true"], "Leave it out"),
+        (["qsub", "/bin/sh"], "-b y"),
+    ):
+        done = shims(*command, expect=None)
+        assert done.returncode and cure in done.stderr, command
+    assert shims.states(job) == ["hqw"] and not shims.states(job + 1)
