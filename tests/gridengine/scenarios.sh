@@ -291,9 +291,8 @@ scenario_waiting_task_by_task() {
     run qsub -t 1-2 -hold_jid_ad "$first" -b y true
     qrls "$first.2"
     ending "$id"
-    await is "$id" hqw
-    rows "$id"
-    drop "$id" "$first"
+    drop "$id"  # the files show that its other tasks never ran
+    drop "$first"
 }
 
 # Steering
@@ -475,6 +474,12 @@ scenario_sync_deleted() {
 scenario_first_line() {
     script '#!/bin/bash' 'echo "${BASH:-no bash}" | sed s,.*/,,'
     finish job.sh
+}
+
+scenario_numbered_script() {
+    echo true >1.sh
+    qsub -w v 1.sh &>/dev/null
+    echo "-> $?"
 }
 
 scenario_quoted_variables() { finish -v 'A="p,q"' -b y 'echo "$A"'; }

@@ -21,6 +21,7 @@ SECONDS = 150  # for one, while other tests may have Grid Engine's slots
 DELIBERATE = {
     "sync_deleted": [("Unable to run job #1.2\n-> 0", "Unable to run job #1.2\n-> 1")],
     "first_line": [("\nno bash\n", "\nbash\n")],
+    "numbered_script": [("-> 1", "-> 0")],
     "quoted_variables": [('\n"p,q"\n', "\np,q\n")],
     "repeated_option": [('qsub: warning: "-N" option has already been set, overriding previous setting\n', "")],
     "configuration": [

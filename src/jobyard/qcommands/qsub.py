@@ -14,13 +14,14 @@ from jobyard.qcommands.needs import NOTIFY_SECONDS, Needs
 from jobyard.qcommands.options import Option, split
 from jobyard.qcommands.output import Failure, one_word, rejected, say
 from jobyard.qcommands.program import Launch
-from jobyard.qcommands.wishes import ARITIES, BAD_USAGE, Wishes, check_name
+from jobyard.qcommands.wishes import ARITIES, BAD_USAGE, Wishes
 
 if TYPE_CHECKING:
     from jobyard.model.particulars import Particulars
 
 _REQUEUE_ON, _HOLD_ON = frozenset({"99"}), frozenset({"100", "start"})
 _LEFTOVERS_SECONDS = 1  # the grace of what a script leaves running
+_LONGEST_NAME = 200  # that leaves room in a file's name for the job's id
 _NOTED = ("-wd", "-A", "-m", "-M", "-o", "-e", "-i", "-S")
 
 
@@ -73,7 +74,6 @@ def _added_up(*sources: list[Option]) -> Wishes:
 
 def _spec(wishes: Wishes, script: bytes | None, command: list[str], submitter: Context, client: LeanClient) -> JobSpec:
     name = wishes.words.get("-N") or _name_after(command[0], script)
-    check_name(name)
     if not (tasks := wishes.tasks) and wishes.numbers.get("-tc"):
         raise rejected('invalid "task concurrency" value in job request')
     if not tasks and wishes.lists.get("-hold_jid_ad"):
@@ -96,7 +96,7 @@ def _spec(wishes: Wishes, script: bytes | None, command: list[str], submitter: C
 def _name_after(program: str, script: bytes | None) -> str:
     """With `-b y`, one word may be a whole line."""
     first = program if script is not None else "".join(program.replace(";", " ").split()[:1])
-    return one_word(os.path.basename(first)).translate(dict.fromkeys(b":@\\*?", "_")) or "job"
+    return one_word(os.path.basename(first)).translate(dict.fromkeys(b":@\\*?", "_"))[:_LONGEST_NAME] or "job"
 
 
 def _predecessors(wishes: Wishes, client: LeanClient) -> tuple[After, ...]:

@@ -110,7 +110,7 @@ class Wishes:
             case "-t":
                 self.tasks = _tasks(argument)
             case "-N":
-                check_name(argument)
+                _check_name(argument)
             case "-p":
                 self.numbers[name] = values.whole(argument, -1023, 1024)
             case "-tc" | "-ar":
@@ -142,7 +142,7 @@ def _tasks(text: str) -> range:
     return numbers
 
 
-def check_name(name: str) -> None:
+def _check_name(name: str) -> None:
     if "/" in name:
         raise Failure("qsub: argument to -N option must not contain / ", BAD_USAGE)
     if name[:1].isdigit():

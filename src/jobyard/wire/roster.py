@@ -45,7 +45,7 @@ class ListRuns(Request):
 
 
 class SteerPicks(Command):
-    """Unlike `Steer`, it does not wait for running tasks to stop."""
+    """Jobs that have ended are passed over. Unlike `Steer`, it does not wait for running tasks to stop."""
 
     action: Steering
     picks: list[Pick]

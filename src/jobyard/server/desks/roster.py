@@ -13,7 +13,7 @@ from jobyard.model.particulars import Particulars, Run, Runs
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Record
 from jobyard.model.roster import ENDED, Array, Entry, Roster
-from jobyard.model.stored import Step
+from jobyard.model.stored import JobState, Step
 from jobyard.server import roster, vetting
 from jobyard.server.addresses import Target
 from jobyard.server.desk import Visit, answers
@@ -136,17 +136,19 @@ def _runs(after: int, store: Store, target: Target) -> Runs:
 
 @answers(requests.SteerPicks, for_users=True)
 async def steer_picks(visit: Visit, request: requests.SteerPicks) -> int:
-    def event(job: int, tasks: dict[int, Ranges] | None, store: Store) -> events.Steered:
-        selection = visit.resolve(store, str(job)).selection()
-        if tasks is not None:
-            selection = {step: whole & tasks[step] for step, whole in selection.items() if step in tasks}
-        return events.Steered(request.action, store.reader.job_state(job), selection, request.amendment)
-
     _vet(request)
     if visit.only:
         vetting.vet_policy(request.amendment.values)
-    pump = visit.server.pump
-    waiters = [pump.request(partial(event, *pick), f"{request.id}/{at}") for at, pick in enumerate(request.picks)]
+    waiters = []
+    for at, (id, tasks) in enumerate(request.picks):
+        if (job := visit.yard.jobs.get(id)) and visit.may_see(job.stored.user):
+            steps = [step.stored for step in visit.yard.steps_of(id)]
+            selection = {step.id: Ranges.between(0, step.size) for step in steps}
+            if tasks is not None:
+                selection = {step: whole & tasks[step] for step, whole in selection.items() if step in tasks}
+            state = JobState(job.stored, steps, [])
+            event = events.Steered(request.action, state, selection, request.amendment, unless_ended=True)
+            waiters.append(visit.server.pump.request(event, f"{request.id}/{at}"))
     return sum(await asyncio.shield(asyncio.gather(*waiters)))
 
 
