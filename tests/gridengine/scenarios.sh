@@ -371,13 +371,12 @@ scenario_altering() {
 }
 
 scenario_rescheduling() {
-    script 'echo "$RESTARTED"' 'echo >.started' '[ "$RESTARTED" = 1 ] || sleep 100'
-    submit -r y job.sh
-    await test -e .started
+    start -r y
     await is "$id" r
     run qmod -cj "$id"
     run qmod -cj 9999999
     run qmod -rj "$id"
+    touch .go  # Grid Engine sometimes lets the first run go on, so what follows is not compared
     await gone "$id"
 }
 

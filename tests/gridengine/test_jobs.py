@@ -115,6 +115,15 @@ def test_a_job_that_may_not_be_rerun_ends_in_error_state_when_its_host_goes(ge):
     assert "is not rerunnable" in ge("qstat", "-j", job).stdout
 
 
+def test_a_rescheduled_job_knows_it(ge):
+    job = ge.submit(script='echo "$RESTARTED"; [ "$RESTARTED" = 1 ] || { echo > started; sleep 100; }')
+    ge.yard.await_file("started")
+    ge("qmod", "-rj", job)
+    ge.await_states(job)
+    assert (ge.folder / f"job.o{job}").read_text() == "0\n1\n"
+    assert ge.accounted(job, "failed") == ["25", "0"]
+
+
 def test_a_stopped_job_never_counts_as_a_success(ge):
     script = 'trap "exit 0" USR2; while :; do sleep 0.1; done'
     assert "--time" in ge("qsub", "-sync", "y", "-notify", "-l", "h_rt=1", input=script, expect=1).stderr
