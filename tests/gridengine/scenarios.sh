@@ -305,7 +305,9 @@ scenario_deleting_pending_jobs() {
     run qdel "${N}x"
     run qdel 9999999
     run qdel "nosuch$N"
-    run qacct -j "$a" | sed -E 's/(no jobs|E: .*accounting).*//'
+    submit -b y true
+    ending "$id"  # before any job has ended, Grid Engine has no accounts at all
+    run qacct -j "$a"
 }
 
 scenario_deleting_tasks() {
@@ -417,7 +419,8 @@ scenario_details_as_xml() {
 }
 
 scenario_unknown_jobs() {
-    finish -b y true
+    submit -b y true
+    ending "$id"
     run qstat -j 9999998,9999999
     run qstat -j 9999999 -xml
     run qacct -j 9999999
@@ -450,12 +453,8 @@ scenario_configuration() {
     qhost -q -xml | sed -E "/name='slots'/!s/>[^<]*</></"
 }
 
-scenario_reservations() {
-    run qrsub -N "$N" -a 203101010000 -d 1:00:00 -pe smp 2 | tee .granted | sed -E 's/n [0-9]+/n R/'
-    ar=$(grep -oP 'reservation \K\d+' .granted)
-    qrstat | sed -nE "1,2p;s/^ *$ar /R /p"
-    qrstat -ar "$ar" | grep -E '^(-|name|owner|state|start|end|duration|granted_slots)'
-    run qrdel "$ar" | sed -E 's/n [0-9]+/n R/'
+# None is granted here: Grid Engine refuses while jobs without a time limit run, and would keep later ones waiting.
+scenario_unknown_reservations() {
     run qrdel 9999999
     run qrstat -ar 9999999
 }

@@ -1,5 +1,6 @@
 """`qstat` and the steering commands, on what only Jobyard has: other users, other kinds of job, huge arrays."""
 
+import getpass
 import re
 from xml.etree import ElementTree
 
@@ -50,6 +51,20 @@ def test_jobs_that_did_not_come_through_qsub_are_listed_and_their_names_stay_tex
     shims.yard("wait", f"{job}.2")
     assert shims.accounted(job, "taskid") == ["2"]
     assert "Total System Usage" in shims("qacct").stdout
+
+
+def test_reservations_are_listed_as_grid_engine_lists_them(shims):
+    shims.with_host()("qrsub", "-N", "course", "-a", "203101010000", "-e", "203101010100", "-pe", "smp", 2)
+    assert shims("qrstat").stdout.splitlines() == [
+        "ar-id   name       owner        state start at             end at               duration",
+        "-" * 90,
+        f"      1 course     {getpass.getuser():12.12} w     01/01/2031 00:00:00  01/01/2031 01:00:00  01:00:00",
+    ]
+    assert "granted_slots_list             all.q@gehost=2\n" in shims("qrstat", "-ar", 1).stdout
+    assert ElementTree.fromstring(shims("qrstat", "-xml").stdout).findtext("*/end_time") == "2031-01-01T01:00:00"
+    assert "no suitable queues" in shims("qrsub", "-d", 60, "-pe", "smp", 99, expect=1).stdout
+    assert shims("qrdel", "cou*").stdout == f"{getpass.getuser()} has deleted advance_reservation 1\n"
+    assert shims("qrstat").stdout == ""
 
 
 def test_values_of_variables_are_never_shown(shims):
