@@ -18,7 +18,7 @@ PEERS := snakemake pool-peers callers
 CLIENTS := fsl_sub dask snakemake parsl nipype toil
 QUICK_CLIENTS := fsl_sub dask
 
-.PHONY: demo test test-clients lint bench soak lock
+.PHONY: demo test test-clients lint docs bench soak lock
 
 demo: $(REGULAR)/.installed
 	PATH="$(CURDIR)/$(REGULAR)/bin:$$PATH" bash examples/compress.sh
@@ -36,6 +36,9 @@ lint: $(DEV)/.installed
 	$(DEV)/bin/ruff format --check
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+docs: $(DEV)/.installed
+	$(DEV)/bin/python -m tests.support.reference
 
 # make bench [ONLY=name] [ROUNDS=n] [SCALE=0.1] [WORKLOAD_LOG=file.swf] [PUBLISH=1]
 bench: $(REGULAR)/.installed
