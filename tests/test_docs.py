@@ -19,9 +19,10 @@ def test_the_reference_is_up_to_date():
 
 def command_lines(page):
     """Of Jobyard's, in shell blocks and in examples."""
-    for block in re.findall(r"```(?:sh|console)\n(.*?)```|\nExamples:\n(.*?)```", page.read_text(), re.DOTALL):
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        shown = block.rpartition("\nExamples:\n")[2] if language in ("", "sh", "bash", "console") else ""
         # A line goes on after a backslash, or within single quotes.
-        for line in re.findall(r"(?:[^'\n#]|'[^']*')+", re.sub(r"\\\n| #.*", " ", "".join(block))):
+        for line in re.findall(r"(?:[^'\n#]|'[^']*')+", re.sub(r"\\\n| #.*", " ", shown)):
             if found := re.search(r"(?:^\s*|[|;&$] |\$\()jobyard ((?:[^')]|'[^']*')*)$", line):
                 lexer = shlex.shlex(found[1], posix=True, punctuation_chars="|;&<>")
                 lexer.whitespace_split = True
