@@ -80,6 +80,31 @@ def test_calls_see_what_the_initializer_left_in_its_globals(script):
     assert printed.splitlines() == ["[7, 14]", "({'key': 'value'}, 1, 'new')", "42 28", "None {}"]
 
 
+def test_a_cached_function_keeps_its_cache_in_the_process_and_executors_nest(script):
+    printed = script("""
+        import dataclasses, functools, jobyard
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        def misses(n):
+            return fibonacci(n), fibonacci.cache_info().misses
+
+        @dataclasses.dataclass
+        class Box:
+            content: int
+
+        def delegate(box):
+            with jobyard.Executor() as inner:
+                return inner.submit(lambda box: Box(box.content + 1), box).result()
+
+        with jobyard.Executor(1) as pool:
+            print([pool.submit(misses, 50).result() for _ in range(2)], pool.submit(delegate, Box(1)).result() == Box(2))
+    """)
+    assert printed == "[(12586269025, 51), (12586269025, 51)] True\n"
+
+
 def test_each_call_gets_globals_and_arguments_as_they_were_at_its_submission(script):
     printed = script("""
         import jobyard
@@ -132,6 +157,12 @@ def test_values_of_every_size_arrive_whole_and_large_ones_are_not_kept(pool, yar
     assert hashlib.md5(pool.submit(same, larger_than_a_frame).result()).digest() == (
         hashlib.md5(larger_than_a_frame).digest()
     )
+
+    class Late:
+        """It is fetched in the midst of the blob that refers to it."""
+
+    first, late, last = pool.submit(same, [values[-3], Late(), values[-4]]).result()
+    assert (first, type(late), last) == (values[-3], Late, values[-4])
     error = pool.submit(exec, "raise ValueError('x' * 100_000)").exception()
     assert error.args == ("x" * 100_000,)
     eventually(lambda: sum(path.stat().st_size for path in yard.home.glob("*/*/*")) < 1 << 20)

@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 import time
-from concurrent.futures import BrokenExecutor, CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError, wait
 
+import psutil
 import pytest
 
 import jobyard
 from tests.calls.functions import gated, go, mark, same, times_marked
+from tests.support.hosts import frozen, invite, listen
 from tests.support.yard import alive, eventually
 
 
@@ -124,16 +126,49 @@ def test_one_failure_to_initialise_costs_no_call(executor):
     assert list(pool.map(same, range(5))) == list(range(5))
 
 
-def test_there_is_one_process_until_it_is_ready(executor, yard):
-    pool = executor(initializer=gated, initargs=["starts"])
-    every = [pool.submit(gated, name, "end") for name in "ab"]
-    yard.await_file("starts")
-    eventually(lambda: pool.job.status().total == 2)
-    assert yard.hosts()["here"]["cpus_used"] == 1
-    go()
-    assert yard.await_file("a") != yard.await_file("b")
-    go("end")
-    assert [future.result() for future in every] == ["a", "b"]
+def test_there_is_one_process_until_it_is_ready_and_then_twice_as_many_as_are(executor, yard):
+    def await_processes(count):
+        eventually(lambda: os.path.exists("starts") and times_marked("starts") >= count)
+        assert yard.hosts()["here"]["cpus_used"] == count / 8
+        return yard.await_file("starts")
+
+    pool = executor(cpus=0.125, initializer=lambda: gated("starts", f"go.{os.getpid()}"))
+    every = [pool.submit(gated, "calls") for _ in range(100)]
+    for count in (1, 2, 4):
+        for pid in await_processes(count):
+            go(f"go.{pid}")
+    for pid in await_processes(8):
+        go(f"go.{pid}")
+    pool.job.cancel()
+    assert all(future.cancelled() for future in wait(every).done)
+
+
+def test_a_busy_executor_gives_a_process_up_to_another_job(pool, yard):
+    results = pool.map(time.sleep, [0.01] * 100_000)
+    eventually(lambda: pool.job.status().counts["running"] == 2)
+    assert yard("run", "--", "echo", "turn").stdout == b"turn\n"
+    assert {each.cause for each in pool.job.attempts()} == {"ok"}
+    results.close()
+
+
+def test_calls_are_paused_while_their_worker_has_no_lease(executor, yard):
+    listen(yard, "--lease", "1s")
+    yard.add_worker("far", "--cpus", 1, "--join", invite(yard))
+    pool = executor()
+    results = pool.map(gated, "ab")
+    [pid] = yard.await_file("a")
+    with frozen(yard.server_pid()):
+        eventually(lambda: psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED)
+        go()
+    assert list(results) == ["a", "b"]
+
+
+@pytest.mark.parametrize("calls", [0, 1])
+def test_an_idle_executors_job_can_be_cancelled_and_its_server_stopped(pool, yard, calls):
+    list(pool.map(same, range(calls)))
+    yard("server", "stop")
+    yard("cancel", pool.job.id, expect=None)
+    yard("wait", pool.job.id)
 
 
 def test_calls_that_wait_for_each_other_come_to_run_at_once_after_many_quick_ones(pool):

@@ -1,6 +1,7 @@
 """Writes what happened: attempts, their output, and what the cache learns from them."""
 
-from itertools import count
+from itertools import chain, count, groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -17,6 +18,8 @@ from jobyard.store.packs import INLINE_LIMIT, Packs
 from jobyard.store.reader import Reader
 from jobyard.store.tallies import Tallies, status_of
 
+_ALIKE = 50  # rows in `add_attempts_alike`
+_POSITION, _ENDING = attrgetter("position"), attrgetter("exit_code", "signal", "checkpointed", "gist")
 _COPIED = 1 << 20  # the first serial of copied chunks, after any that `--setup` printed
 
 
@@ -37,11 +40,7 @@ class Ledger:
         peak, longest = max([record.peak for record in records]), max([record.wall for record in records])
         shared = encode(change.circumstances)
         report = self._database.run("add_report", step, host, successes, peak, longest, shared).lastrowid
-        rows = [
-            (job, step, each.position, number, report, host, *_columns(each, judgements[each.position]))
-            for each in records
-        ]
-        self._database.run_many("add_attempt", rows)
+        self._add_attempts((job, step, number, report, host), records, judgements)
         self.accounts.charge(change.circumstances.allocation, host, records, judgements)
         self._tallies.add(job, step, host, records, judgements)
         self._learn(step, number, records, judgements)
@@ -61,9 +60,7 @@ class Ledger:
                 record.files = (*(file for file in record.files if file.role != "output"), *added.files)
             else:
                 self._database.run("discount_success", report)
-            self._database.run(
-                "add_attempt", job, step, record.position, number, report, host, *_columns(record, judged)
-            )
+            self._add_attempts((job, step, number, report, host), [record], change.judgements)
             merged.append(record)
         if merged:
             self._tallies.add(job, step, host, merged, change.judgements)
@@ -102,6 +99,19 @@ class Ledger:
             rows.append((step, chunk.position, number, chunk.serial, chunk.stream, len(chunk.data), offset, data))
         self._database.run_many("add_chunk", rows)
 
+    def _add_attempts(self, where: tuple[object, ...], records: list[Record], judgements: dict[int, Judgement]) -> None:
+        endings = zip(map(judgements.get, map(_POSITION, records)), map(_ENDING, records), strict=True)
+        start = 0
+        for _, run in groupby(endings):
+            alike = records[start : (start := start + len(list(run)))]
+            shared = (*where, *_columns(alike[0], judgements[alike[0].position]))
+            own = [*chain.from_iterable(zip(map(_POSITION, alike), map(encode, alike), strict=True))]
+            size, whole = 2 * _ALIKE, len(own) - len(own) % (2 * _ALIKE)
+            if whole:
+                groups = [(*shared, *own[at : at + size]) for at in range(0, whole, size)]
+                self._database.run_many("add_attempts_alike", groups)
+            self._database.run_many("add_attempt", [(*shared, *own[at : at + 2]) for at in range(whole, len(own), 2)])
+
     def _learn(self, step: int, number: int, records: list[Record], judgements: dict[int, Judgement]) -> None:
         good = [
             each for each in records if each.hit or (each.miss and judgements[each.position].outcome == "succeeded")
@@ -125,4 +135,4 @@ class Ledger:
 
 def _columns(record: Record, judged: Judgement) -> tuple[object, ...]:
     is_leg = (record.checkpointed or judged.cause == "checkpointed") and judged.outcome != "spare"
-    return judged.cause, judged.blame, judged.outcome, is_leg, status_of(record), record.gist, encode(record)
+    return judged.cause, judged.blame, judged.outcome, is_leg, status_of(record), record.gist

@@ -215,14 +215,15 @@ class Exchange:
         """Fetches the answers that were too large for these records, and returns whose they are."""
         large = list(filter(outcomes.has_answered, records))
         for record in large:
-            request, pieces = requests.Output(Text(f"{self.job}.{record.position + 1}"), ("result",)), list[bytes]()
+            request, answer = requests.Output(Text(f"{self.job}.{record.position + 1}"), ("result",)), bytearray()
             while True:
                 page = self._ask(request, requests.OutputPage)
-                pieces += [piece.data for piece in page.pieces]
+                for piece in page.pieces:
+                    answer += piece.data
                 if page.cursor is None:
                     break
                 request.cursor = page.cursor
-            record.answer = b"".join(pieces)
+            record.answer = cast(bytes, answer)
         for record in filter(outcomes.never_started, records):
             self._failure = outcomes.without_processes(record, self.job)
         return Ranges.of([record.position for record in large])

@@ -8,18 +8,22 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
+from functools import cache, lru_cache
 from types import CodeType, FunctionType, SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
 import cloudpickle
 
 Namespace = dict[str, Any]
 Parts = list[bytes]  # of one pickle. Large strings of bytes are among them as they are, not copied
 
+_CACHED: Any = type(cache(int))
+_PLAIN = frozenset({type(None), bool, int, float})
 _SMALL = 4096  # after a larger pickle, a pickler's memo is slow to clear
 
 definitions: dict[bytes, Any] = {}  # classes, by the keys of their blobs
-fetch: Callable[[bytes], bytes] | None = None  # set in a resident process
+fetched: dict[type, bytes] = {}  # the keys of those that a resident process has been sent
+fetch: Callable[[bytes], IO[bytes]] | None = None  # set in a resident process
 
 _resident_globals: dict[str, Namespace] = {}  # by module
 _initializing: list[Namespace] | None = None
@@ -55,6 +59,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return definition, (key,)
         if isinstance(value, CodeType):  # cloudpickle leaves out the file's name, which tracebacks need
             return _make_code, (*self.dispatch_table[CodeType](value), value.co_filename)
+        if isinstance(value, _CACHED) and (value.__module__ == "__main__" or "<locals>" in value.__qualname__):
+            return _cache_anew, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
         if isinstance(reduced, tuple) and len(reduced) == 6:  # it is made empty, and then filled by the last
             assert isinstance(value, FunctionType | type)
@@ -72,6 +78,8 @@ class Picklers:
         self._idle: list[Pickler] = []
 
     def parts(self, value: object) -> Parts:
+        if type(value) in _PLAIN or (type(value) is tuple and _PLAIN.issuperset(map(type, value))):
+            return [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]
         try:
             pickler = self._idle.pop()
         except IndexError:
@@ -94,14 +102,15 @@ class SearchPath:
 
 def definition(key: bytes) -> Any:
     if key not in definitions and fetch:
-        _, definitions[key] = pickle.loads(fetch(key))
+        _, definitions[key] = pickle.load(fetch(key))
+        fetched[definitions[key]] = key
     return definitions[key]
 
 
-def initialize(pickled: bytes) -> None:
+def initialize(pickled: IO[bytes]) -> None:
     global _initializing
     namespaces = _initializing = []
-    _, initializer = pickle.loads(pickled)
+    _, initializer = pickle.load(pickled)
     initializer()
     _initializing = None
     pairs = [(namespace, _resident_globals[namespace.get("__name__", "")]) for namespace in namespaces]
@@ -130,6 +139,10 @@ def _fill_function(function: FunctionType, state: tuple[Callable[[FunctionType, 
 
 def _make_code(make: Callable[..., CodeType], arguments: tuple[Any, ...], file: str) -> CodeType:
     return make(*arguments).replace(co_filename=file)
+
+
+def _cache_anew(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
 
 
 def _search_first(folders: list[str]) -> None:

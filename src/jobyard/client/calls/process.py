@@ -1,5 +1,6 @@
 """The resident process: initialises, and then makes one call after another. `model/calls.py` has its protocol."""
 
+import io
 import os
 import pickle
 import select
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from time import perf_counter, process_time, sleep, time
-from typing import Any
+from typing import IO, Any
 
 from jobyard.client.calls import pickling
 from jobyard.client.calls.pickling import Parts, Picklers
@@ -20,6 +21,8 @@ from jobyard.model.items import Row
 
 FUNCTIONS_KEPT = 64
 DRAIN_SECONDS = 0.00002
+DRAIN_PATIENCE = 10  # a child that prints without end must not keep its parent from answering
+_PICKLE = pickle.PROTO[0]  # the first byte of each
 
 
 class Resident:
@@ -28,12 +31,12 @@ class Resident:
             os.set_inheritable(descriptor, False)
         self._pid = os.getpid()
         self._orders = open(calls.ORDERS, "rb")  # noqa: SIM115
+        self._blob = _Blob(self._orders, 0)  # the latest
         self._printed = select.poll()
         for descriptor in (calls.OWN_STDOUT, calls.OWN_STDERR):
             self._printed.register(descriptor, select.POLLIN)
         self._streams = sys.stdout, sys.stderr
-        self._picklers = Picklers(self._key_of)
-        self._keys: dict[int, bytes] = {}  # of the classes that have come as blobs, by their ids
+        self._picklers = Picklers(pickling.fetched.get)
         self._inline = b""  # the function that came with the present call
         self._function = lru_cache(FUNCTIONS_KEPT)(self._load)
         pickling.fetch = self._fetch
@@ -45,20 +48,23 @@ class Resident:
             sys.exit(_traceback(error).rstrip())
         self._await_drain()
         _send(calls.READY)
-        while (window := self._receive()) is not None:
-            self._make(decode(window, list[Row]))
+        while size := self._next_size():
+            self._make(decode(self._orders.read(size), list[Row]))
 
     def _make(self, rows: list[Row]) -> None:
+        """One call's clocks start where those of the last have stopped, which spares a reading of each."""
         last_cell, function, parts_of, later = b"", _nothing, self._picklers.parts, False
+        ended, cpu_ended = perf_counter(), process_time()
+        epoch = time() - ended
         for _, cell, pickled in rows:
             if later and os.read(PERMITS, 1) != GO:
                 return
-            later, started, began, cpu = True, time(), perf_counter(), process_time()
+            later, began, cpu_began = True, ended, cpu_ended
             try:
                 if cell != last_cell:
                     self._inline = cell[KEY_BYTES:]
                     function, last_cell = self._function(cell[:KEY_BYTES]), cell
-                arguments = pickle.loads(pickled if pickled[0] == pickle.PROTO[0] else self._fetch(pickled))
+                arguments = pickle.loads(pickled) if pickled[0] == _PICKLE else pickle.load(self._fetch(pickled))
                 value = function(*arguments) if type(arguments) is tuple else function(*arguments[0], **arguments[1])
                 kind, parts = calls.RETURNED, parts_of(value)
             except BaseException as error:
@@ -66,18 +72,19 @@ class Resident:
                     raise
                 kind, parts = calls.RAISED, self._failure(error)
             arguments = value = None
-            wall, cpu = perf_counter() - began, process_time() - cpu
+            ended, cpu_ended = perf_counter(), process_time()
             self._await_drain()
             answer = parts[0] if len(parts) == 1 and len(parts[0]) <= INLINE_BYTES else _send_in_pieces(parts)
-            _write(HEADER.pack(kind, len(answer), started, wall, cpu) + answer)
+            _write(HEADER.pack(kind, len(answer), epoch + began, ended - began, cpu_ended - cpu_began) + answer)
 
     def _load(self, key: bytes) -> Callable[..., Any]:
-        function: Callable[..., Any] = pickle.loads(self._inline or self._fetch(key))[1]
+        function: Callable[..., Any] = pickle.load(io.BytesIO(self._inline) if self._inline else self._fetch(key))[1]
         return function
 
     def _failure(self, error: BaseException) -> Parts:
         """The exception is pickled apart, so that its traceback arrives even if it does not."""
         text, pickled = _traceback(error), b""
+        self._blob.make_way()
         with suppress(OSError):
             os.write(2, text.encode(errors="backslashreplace"))
         with suppress(Exception):
@@ -91,24 +98,42 @@ class Resident:
                 stream.flush()
         except ValueError:  # a call has closed it
             pass
-        while self._printed.poll(0):
-            sleep(DRAIN_SECONDS)
+        if self._printed.poll(0):
+            deadline = perf_counter() + DRAIN_PATIENCE
+            while self._printed.poll(0) and perf_counter() < deadline:
+                sleep(DRAIN_SECONDS)
 
-    def _key_of(self, kind: type) -> bytes | None:
-        if len(self._keys) < len(pickling.definitions):
-            self._keys = {id(each): key for key, each in pickling.definitions.items()}
-        return self._keys.get(id(kind))
-
-    def _fetch(self, key: bytes) -> bytes:
+    def _fetch(self, key: bytes) -> IO[bytes]:
+        self._blob.make_way()
         _send(calls.WANTED, key)
-        if (blob := self._receive()) is None:
-            os._exit(1)
-        return blob
+        self._blob = _Blob(self._orders, self._next_size())
+        return io.BufferedReader(self._blob)
 
-    def _receive(self) -> bytes | None:
-        """None once the launcher has no more use for this process."""
-        size = self._orders.read(SIZE.size)
-        return self._orders.read(*SIZE.unpack(size)) if size else None
+    def _next_size(self) -> int:
+        """Zero once the launcher has no more use for this process."""
+        self._blob.make_way()
+        return int.from_bytes(self._orders.read(SIZE.size), sys.byteorder)
+
+
+class _Blob(io.RawIOBase):
+    """It is unpickled as it arrives, so that it is never in memory twice."""
+
+    def __init__(self, orders: io.BufferedIOBase, size: int) -> None:
+        self._source = orders
+        self._left = size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._source.readinto(memoryview(buffer)[: self._left])
+        self._left -= count
+        return count
+
+    def make_way(self) -> None:
+        """For what comes behind it: a class that it refers to, or the next calls if it was given up."""
+        if self._left:
+            self._source = io.BytesIO(self._source.read(self._left))
 
 
 def _nothing(*arguments: Any, **named: Any) -> Any:
