@@ -100,7 +100,8 @@ def test_a_cached_function_keeps_its_cache_in_the_process_and_executors_nest(scr
                 return inner.submit(lambda box: Box(box.content + 1), box).result()
 
         with jobyard.Executor(1) as pool:
-            print([pool.submit(misses, 50).result() for _ in range(2)], pool.submit(delegate, Box(1)).result() == Box(2))
+            print([pool.submit(misses, 50).result() for _ in range(2)], end=" ")
+            print(pool.submit(delegate, Box(1)).result() == Box(2))
     """)
     assert printed == "[(12586269025, 51), (12586269025, 51)] True\n"
 

@@ -32,7 +32,9 @@ def test_a_calls_record_is_there_when_its_future_resolves(pool, yard):
         ("same", "succeeded"),
         ("divmod", "failed"),
     ]
-    assert b"ZeroDivisionError" in yard("why", "last").stdout
+    why = yard("why", "last").stdout
+    assert b"ZeroDivisionError" in why and b"replay" not in why and b"retry" not in why
+    assert b"executor" in yard("submit", "--after", "last", "--", "true", expect=2).stderr
     assert b"executor" in yard("retry", "last", expect=2).stderr
     assert b"no task" in yard("logs", "last.3", expect=2).stderr
 
@@ -113,7 +115,10 @@ def test_a_call_over_its_memory_runs_again_with_more(executor):
 )
 def test_processes_that_never_get_ready_break_the_executor(executor, options, complaint):
     pool = executor(**options)
-    for future in [pool.submit(same, number) for number in range(50)]:
+    pool.job.alter(start="1h")
+    every = [pool.submit(same, number) for number in range(50)]
+    pool.job.alter(start="0s")
+    for future in every:
         with pytest.raises(BrokenExecutor, match=complaint):
             future.result()
     with pytest.raises(BrokenExecutor, match=complaint):

@@ -54,6 +54,7 @@ class Exchange:
         self._closed = False
         self._refusal: Broken | None = None  # why no more calls can be made
         self._failure: Broken | None = None  # why its processes do not start
+        self._rebuff: Broken | None = None  # why the server has turned some away
         self._threads: list[threading.Thread] = []
 
     def start(self, job: int) -> None:
@@ -154,8 +155,8 @@ class Exchange:
         try:
             while self._send_group():
                 pass
-        except Refused as refusal:  # the calls that it has taken go on
-            self._refuse(Broken(refusal.cause, refusal.cure))
+        except Refused as refusal:  # the calls that it has taken go on, and the collector may learn of a deeper cause
+            self._rebuff = Broken(refusal.cause, refusal.cure)
         self._ask(calls.SealCalls(self.job), int)
 
     def _send_group(self) -> bool:
@@ -239,7 +240,7 @@ class Exchange:
 
     def _refuse(self, reason: Broken) -> None:
         with self._lock:
-            self._refusal = self._failure or self._refusal or reason
+            self._refusal = self._failure or self._refusal or self._rebuff or reason
             self._work.notify()
             self._progress.notify_all()
 
