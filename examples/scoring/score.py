@@ -38,16 +38,16 @@ def start_worker(home, name):
     return subprocess.Popen(argv, env=os.environ | {"JOBYARD_HOME": home}, stderr=subprocess.DEVNULL)
 
 
-def score_all(home, documents, victim):
+def score_all(home, documents, workers):
     scores, hosts = {}, Counter()
     with jobyard.Executor(initializer=load_model, home=home, name="scores") as pool:
         numbers = {pool.submit(score, document): number for number, document in enumerate(documents)}
         for future in as_completed(numbers):
             scores[numbers[future]], host = future.result()
             hosts[host] += 1
-            if host == "birch" and hosts[host] == len(documents) // 20:
-                print(f"Killing birch, with {len(scores)} of {len(documents)} documents scored.")
-                victim.kill()
+            if len(scores) == len(documents) // 2:
+                print(f"Killing {host}, with {len(scores)} of {len(documents)} documents scored.")
+                workers[host].kill()
     print("Results by host:", dict(hosts))
     return [scores[number] for number in range(len(documents))], pool.job
 
@@ -57,17 +57,17 @@ def main(count):
     documents = [" ".join(chance.choices(list(MOODS), k=30)) for _ in range(count)]
     with tempfile.TemporaryDirectory() as home, jobyard.Client(home) as client:
         client.start_server(local_worker=False)
-        workers = [start_worker(home, name) for name in ("alder", "birch")]
+        workers = {name: start_worker(home, name) for name in ("alder", "birch")}
         try:
-            scores, job = score_all(home, documents, victim=workers[1])
+            scores, job = score_all(home, documents, workers)
             attempts = list(job.attempts())
         finally:
-            client.stop_server(force=True)
-            for worker in workers:
+            for worker in workers.values():
                 worker.terminate()
                 worker.wait()
+            client.stop_server(force=True)
     print("Attempts by verdict:", dict(Counter(attempt.cause for attempt in attempts)))
-    print("The model was loaded", sum(phase.name == "init" for each in attempts for phase in each.phases), "times.")
+    print("Loads of the model:", sum(phase.name == "init" for attempt in attempts for phase in attempt.phases))
     assert scores == [sum(map(MOODS.get, document.split())) for document in documents]
     assert sorted(int(attempt.task) for attempt in attempts if attempt.cause == "ok") == list(range(1, count + 1))
     print(f"All {count} scores are right, and each arrived once.")

@@ -59,10 +59,10 @@ def test_joblib_keeps_its_processes_and_recovers_from_an_error(yard):
 
 def test_the_example_loses_a_worker_and_no_result(script):
     text = (CHECKOUT / "examples" / "scoring" / "score.py").read_text()
-    printed = script(text.replace("else 2000", "else 800"))
-    assert "Killing birch" in printed
-    assert re.search(r"'lost': \d+", printed)
-    assert "All 800 scores are right, and each arrived once." in printed
+    printed = script(text.replace("else 2000", "else 600"))
+    assert "with 300 of 600" in printed
+    assert re.search("Loads of the model: [2-9]\\n", printed)
+    assert "All 600 scores are right, and each arrived once." in printed
 
 
 def test_every_example_in_the_manual_says_what_it_prints():

@@ -76,7 +76,7 @@ def test_a_program_that_never_gets_ready_ends_its_job_at_once(yard, options, lin
 
 
 def test_a_program_that_holds_its_answer_back_is_told_to_flush(yard):
-    yard("run", "--resident", "--array", "1-1000", "--", "tr", "0-9", "a-j", expect=1)
+    yard("run", "--resident", "--array", "1-1000", "--cpus", 0.5, "--", "tr", "0-9", "a-j", expect=1)
     assert b"flush" in yard("why", "last").stdout
     assert yard("run", "--resident", "--array", "12", "--", "stdbuf", "-oL", "tr", "0-9", "a-j").stdout == b"bc\n"
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from jobyard.core import evidence, quarantine
+from jobyard.core import evidence, quarantine, residents
 from jobyard.core.calendar import LONG_TASK
 from jobyard.core.claims import limits_for, needs_of
 from jobyard.core.eligibility import has_trusted_host, probations, quarantines
@@ -23,7 +23,7 @@ LAST_HOST_PAUSE = 0.25
 def wants_more(yard: Yard, slot: Slot, standing: Standing) -> bool:
     """An idle slot does. A busy one gets one batch in advance, if its tasks are short and there are plenty."""
     if not slot.batches:
-        return True
+        return not residents.is_given_up(slot)
     step, (running, *queued) = slot.step, slot.batches.values()
     if queued or slot.stalled or _goes_singly(slot, standing.history) or _goes_singly(slot, running.history):
         return False
@@ -120,7 +120,7 @@ def _patience(batch: Batch) -> float:
 
 def _goes_singly(slot: Slot, history: History) -> bool:
     """A task that was lost goes alone so that, if it is what kills workers, it takes no others along."""
-    unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK
+    unknown_or_long = slot.task_seconds is None or slot.task_seconds >= LONG_TASK or residents.is_initialising(slot)
     if slot.worker.sole_step or slot.step.stored.guest or slot.step.job.stored.service:
         return True
     delicate = slot.step.policy.no_rerun or slot.step.stored.replicas > 1 or history.losses > 0

@@ -43,7 +43,8 @@ def on_report(yard: Yard, worker: Worker, report: Report) -> None:
     if records:
         note_endpoint(yard, slot, "")
         records[0].started = records[0].started or batch.started  # an agent that answers for a launcher has no clock
-        _learn_pace(yard, slot, records)
+        if not residents.never_got_ready(records[0]):
+            _learn_pace(yard, slot, records)
         slot.ready = slot.ready or records[0].exit_code == 0  # it may have said so to an earlier server
         settle(yard, batch, records, report.conditions)
     for twin, positions in _by_value(report.deferred).items():

@@ -26,6 +26,15 @@ def worth_another(step: Step) -> bool:
     return (step.stored.counts.get("waiting", 0) + 1) * seconds / len(slots) > step.init_seconds
 
 
+def is_initialising(slot: Slot) -> bool:
+    return slot.step.stored.resident and not slot.ready
+
+
+def is_given_up(slot: Slot) -> bool:
+    """Its process is not tried again."""
+    return is_initialising(slot) and slot.step.stored.failed_starts >= MOST_FAILED_STARTS
+
+
 def note_overdue(slot: Slot) -> None:
     """Its task has run for as long as a process takes to get ready."""
     slot.task_seconds = max(slot.task_seconds or 0, slot.step.init_seconds)
