@@ -35,10 +35,10 @@ def test_a_job_may_leave_rerunning_to_its_queue():
 
 
 def test_borrowing_needs_a_sandbox_and_cannot_be_switched_on_later():
-    step = step_of(borrow=True, outputs="x")
+    step = step_of(borrow=True)
     assert step.policy.borrow and step.program.staging
     for absolute in ("outputs", "stdout", "stdin"):
-        assert "out of reach" in refusal(borrow=True, inputs="x", **{absolute: "/data/x"})
+        assert "out of reach" in refusal(borrow=True, **{absolute: "/data/x"})
     with pytest.raises(Refused):
         amend({"borrow": True})
 
@@ -76,7 +76,7 @@ def test_the_name_of_a_host_to_reserve_stays_a_name(host):
 def test_a_service_has_a_task_per_instance_and_its_braces_stay_braces():
     terms, spec = read_service("db", ["serve", "{}", "{task}"], {"instances": "3", "health": "ping", "linger": "1m"})
     [step] = spec.steps
-    assert (terms, spec.name, step.policy.cpus, step.program.health) == (ServiceTerms("db", 60), "db", 100, b"ping")
+    assert (terms, spec.name, step.policy.cpus, step.program.health) == (ServiceTerms("db", 60), "db", 0, b"ping")
     assert [step.items.values(position, [])[0] for position in range(step.items.count)] == [b"0", b"1", b"2"]
     assert step.program.show([]) == "serve '{}' '{task}'"
 

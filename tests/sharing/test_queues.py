@@ -43,6 +43,18 @@ def test_an_urgent_job_evicts_the_one_task_that_has_done_least_which_runs_again_
     assert [list(line["wasted"]) for line in yard.lines("usage")] == [["preempted"]]
 
 
+def test_an_evicted_task_resumes_from_its_checkpoint_and_has_wasted_nothing(yard):
+    yard("queue", "add", "default", "--preemptible")
+    yard("queue", "add", "urgent", "--priority", 10)
+    saves = 'cat $JOBYARD_CHECKPOINT_DIR/work && exit; trap "echo half > $JOBYARD_CHECKPOINT_DIR/work; exit" TERM'
+    job = submit_gated(yard, "--cpus", 2, "--checkpoint-at", "1h", first=saves)
+    started(yard)
+    yard("run", "--queue", "urgent", "--", "true")
+    yard("wait", job)
+    assert (yard.causes(job), yard("logs", job).stdout) == (["preempted", "ok"], b"half\n")
+    assert [line["wasted"] for line in yard.lines("usage")] == [{}]
+
+
 def test_nothing_is_evicted_from_a_queue_that_does_not_rerun_unless_its_job_does(yard):
     yard("queue", "add", "default", "--preemptible", "--no-rerun")
     yard("queue", "add", "urgent", "--priority", 10)

@@ -2,8 +2,6 @@
 
 import time
 
-import pytest
-
 from tests.support.hosts import let_go, started, submit_gated, without_local_worker
 from tests.support.sharing import await_state, listed, refusal, waiting_for
 from tests.support.yard import alive, eventually
@@ -78,7 +76,7 @@ def test_a_window_opens_and_closes_by_itself(yard):
     assert window.start_at - 0.1 <= attempt.started_at
     eventually(lambda: not client.reservations.list())
     [usage] = client.usage()
-    assert usage.reserved.cpu_seconds == pytest.approx(3, abs=2) and usage.reserved.cpu_seconds >= 3 - 1e-6
+    assert 2.99 < usage.reserved.cpu_seconds < time.time() - window.start_at
 
 
 def test_a_reservation_that_loses_its_host_says_so(yard):

@@ -13,7 +13,9 @@ SERVE = f"echo $$ > pid.$JOBYARD_TASK; exec {sys.executable} -um http.server --b
 ANSWERS = ": < /dev/tcp/127.0.0.1/$JOBYARD_PORT"
 FETCH = """
 import http.client, os
-site = http.client.HTTPConnection("127.0.0.1", int(os.environ["JOBYARD_SERVICE_WEB"].rpartition(":")[2]))
+address = os.environ["JOBYARD_SERVICE_WEB"]
+assert address.startswith("127.0.0.1:"), address
+site = http.client.HTTPConnection(address)
 site.request("GET", "/pid.0")
 print(site.getresponse().read().decode())
 """
@@ -35,10 +37,10 @@ def service(yard, state, name="web"):
 def test_a_job_waits_for_a_service_which_is_killed_and_comes_back(yard):
     add(yard, "web", first=UNTIL_GO)
     assert listed(yard, "service")["web"]["state"] == "stopped"
-    job = yard.submit("--needs", "web", "--", sys.executable, "-c", FETCH)
+    job = yard.submit("--needs", "web", "--cpus", 2, "--", sys.executable, "-c", FETCH)
     service(yard, "starting")
     assert "web" in waiting_for(yard, job)
-    assert yard.hosts()["here"]["cpus_used"] == 0.1  # the dependant holds nothing meanwhile
+    assert yard.hosts()["here"]["cpus_used"] == 0  # the dependant holds nothing meanwhile
     let_go(yard)
     yard("wait", job)
     os.kill(first := int(yard("logs", job).stdout), signal.SIGKILL)
@@ -105,6 +107,14 @@ def test_a_replacement_keeps_the_number_of_its_instance(yard):
     os.kill(int(before[1][0]), signal.SIGKILL)
     eventually(lambda: yard.await_file("pid.1") != before[1])
     assert yard.await_file("pid.0") == before[0]
+
+
+def test_an_instance_that_falls_ill_is_replaced(yard):
+    yard("service", "add", "web", "--autostart", "--health", "[ ! -e ill ]", "--shell", f"rm -f ill; {SERVE}")
+    job = service(yard, "available")["job"]
+    (yard.folder / "ill").touch()
+    assert eventually(lambda: yard.causes(job)) == ["check"]
+    service(yard, "available")
 
 
 def test_a_service_starts_after_those_that_it_needs(yard):

@@ -18,7 +18,6 @@ from jobyard.model.services import MOST_INSTANCES
 from jobyard.model.sharing import ServiceTerms
 from jobyard.model.spec import JobSpec
 
-INSTANCE_CPUS = 0.1  # most services wait for requests, and should not keep a whole CPU from their own dependants
 _FOR_EXTERNAL = ("external", "health", "init_time", "linger", "autostart", "needs", "cwd", "env", "clean_env", "setup")
 
 
@@ -67,14 +66,15 @@ def read_service(name: str, command: Command | None, options: ServiceOptions) ->
     if "init_time" in given and not health:
         raise given["init_time"].refused("without a health line, an instance is ready at once", "Add --health LINE.")
     as_job = {key: option for key, option in given.items() if key in Options.__optional_keys__ - {"init_time"}}
-    as_job = {"cpus": Option("--cpus", INSTANCE_CPUS), "name": Option("The service", terms.name)} | as_job
+    as_job["name"] = Option("The service", terms.name)
     spec = build(command or [address], cast(Options, as_job)).spec  # a single command, so braces stay braces
     [step] = spec.steps
     program = replace(step.program, service=True, health=health, init_time=init_time(given))
     step = replace(step, items=Indexes(_instances(given), (IndexRun(0, 0, 1),)), program=program)
+    if "cpus" not in given:  # it mostly waits for requests, and must not keep the last CPU from its own dependants
+        step = replace(step, policy=replace(step.policy, cpus=0))
     if address:
-        program = replace(program, argv=(), address=address)
-        step = replace(step, command=Text(address), program=program, policy=replace(step.policy, cpus=0))
+        step = replace(step, command=Text(address), program=replace(program, argv=(), address=address))
     return terms, replace(spec, steps=(step,))
 
 

@@ -23,7 +23,7 @@ _TERMS: options.Table = {
     },
     "The command": options.only("shell cwd env clean-env setup grace", options.PROGRAM, options.POLICY),
     "Needs, per instance": {
-        "--cpus N": "CPUs (0.1).",
+        "--cpus N": "CPUs; by default it holds none.",
         **options.only("gpus mem resource where wait-for-hosts", options.POLICY),
     },
     "Sharing": options.only("queue reservation needs project", options.POLICY, options.AT_SUBMISSION),
