@@ -38,7 +38,16 @@ def explain(store: Store, target: Target, delays: list[Delay], most_memory: int)
             same[0].count = standing.counts[state]
     if target.whole:
         findings += _failed_chores(store, target)
+    if store.reader.spec(target.job.first_step).spec.client:
+        for finding in findings:
+            finding.next = _for_calls(finding.next)
     return Explanation(standing, sorted(findings, key=lambda finding: _ORDER.index(finding.state)))
+
+
+def _for_calls(commands: list[Text]) -> list[Text]:
+    """They can be neither replayed nor retried."""
+    kept = [each for each in commands if not each.startswith("jobyard retry")]
+    return [Text(each.replace("jobyard replay", "jobyard logs --stderr")) for each in kept]
 
 
 def _across_steps(store: Store, target: Target, by_step: list[tuple[int, Finding]]) -> list[Finding]:
