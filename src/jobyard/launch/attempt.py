@@ -78,6 +78,8 @@ class Attempt:
             record.trouble, record.error = trouble.cause, trouble.error
             if trouble.cause == "time" and not trouble.error:  # it was the server that said so
                 record.error = f"it used up its worker's whole life, after {show_duration(record.wall + watch.age)}"
+            elif trouble.cause == "memory" and not trouble.error:  # or the worker
+                record.error = "it used more memory than it has in confinement, where its files count too"
             if trouble.exit_code is not None:
                 record.exit_code, record.signal = trouble.exit_code, None
         record.wall += watch.age

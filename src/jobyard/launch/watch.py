@@ -25,7 +25,7 @@ _SIGNAL_BYTES = 128
 LINGER = 1.0  # for `command > >(gzip > file)`, whose gzip ends after the shell
 OMEN_SECONDS = 1.0  # from a signal to the launcher, until its worker has had the same and said what follows
 SIGNAL_SECONDS = 0.05  # between an engine's signals to one process of its job and to the next
-_OMENS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCONT)
+OMENS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCONT)
 _ENGINES_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGKILL)
 
 
@@ -49,7 +49,7 @@ class Events:
 
         A task that ends of that has not ended by itself, so its record waits a moment for the worker's word.
         """
-        self.omens = libc.signals(*_OMENS)
+        self.omens = libc.signals(*OMENS)
         self.poller.register(self.omens, select.POLLIN)
 
     def pause(self, paused: bool) -> None:
@@ -144,8 +144,8 @@ class Watch:
         while not events.supervisor.stop and (left := max(events.in_doubt_until, at_least) - self._seen) > 0:
             self._step(left)
         self.age = age
-        if events.supervisor.stop == "preempted":
-            self._stop(Trouble("preempted", "", exit_code=None))
+        if events.supervisor.stop in ("preempted", "memory"):  # the causes for which others than the launcher signal
+            self._stop(Trouble(events.supervisor.stop, "", exit_code=None))
 
     def _step(self, at_most: float = math.inf) -> None:
         events = self._events

@@ -65,6 +65,12 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     trust: frozenset[str] = frozenset()  # other users, whose tasks may run under this worker's account
     address: str | None = None  # by which other hosts reach its services
     time: str | None = None  # its life, from the start of its process
+    when_idle: str | None = None  # it serves only once nobody has used the machine for so long
+    lend: bool = True  # to peers
+    confine: bool = False  # it runs the sandboxed tasks of users whom it does not trust, as it does peers'
+    confined_disk: str | None = None
+    confined_processes: int = 512
+    hidden: tuple[str, ...] = ()  # paths that confined tasks must not see, though they lie in a system folder
     requisition: str = ""  # if a pool started it
     tunnel: int | None = None  # a descriptor, by which an ssh pool reaches it
 
@@ -75,6 +81,17 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
         if self.time is None:
             return None
         return _parsed("--time", self.time, parse_duration, lambda seconds: seconds > 0, "a duration, such as 4h")
+
+    def idle_seconds(self) -> float | None:
+        if self.when_idle is None:
+            return None
+        return _parsed("--when-idle", self.when_idle, parse_duration, bool, "a duration, such as 10m")
+
+    def confined_disk_bytes(self) -> int | None:
+        if self.confined_disk is None:
+            return None
+        wanted = "a size of at least 1M"
+        return _parsed("--confined-disk", self.confined_disk, parse_size, lambda size: size >= 1 << 20, wanted)
 
     def store_bytes(self) -> int | None:
         if self.store is None:
@@ -90,6 +107,9 @@ class WorkerSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defau
         self.mem_bytes()
         self.store_bytes()
         self.seconds()
+        self.idle_seconds()
+        self.confined_disk_bytes()
+        _parsed("--confined-processes", str(self.confined_processes), int, lambda n: 4 <= n <= 1e6, "a count from 4 up")
         for option, name in [("--name", self.name), *(("--trust", user) for user in self.trust)]:
             if name is not None:
                 wanted = "a name of letters, digits, dots and dashes"

@@ -9,6 +9,7 @@ from msgspec import Struct
 from jobyard.launch import libc
 from jobyard.launch.troubles import Trouble
 from jobyard.model.orders import Allocate
+from jobyard.worker.confinement import HOME, Cell
 
 
 class Account(Struct, frozen=True):
@@ -26,13 +27,17 @@ class Tenant(Struct, frozen=True):
 
     user: str = ""  # unless the worker's own
     account: Account | None = None  # unless the worker's own
+    cell: Cell | None = None
+
+    def variables(self) -> dict[str, str]:
+        return self.account.variables() if self.account else {"HOME": HOME} if self.cell else {}
 
 
 def switches() -> bool:
     return os.geteuid() == 0
 
 
-def tenant_of(order: Allocate, trust: Container[str]) -> Tenant:
+def tenant_of(order: Allocate, trust: Container[str], cell: Cell | None = None) -> Tenant:
     """Raises `Trouble` if it may not run here. Trust does not make root run as itself what could run as another."""
     if not order.user:
         return Tenant()
@@ -40,6 +45,8 @@ def tenant_of(order: Allocate, trust: Container[str]) -> Tenant:
         return Tenant(order.user, _look_up(order.account))
     if order.user in trust:
         return Tenant(order.user)
+    if cell:
+        return Tenant(order.user, cell=cell)
     raise Trouble("start", f"this worker runs no tasks of {order.user}: it was not given --trust {order.user}")
 
 

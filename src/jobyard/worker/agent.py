@@ -118,9 +118,12 @@ class Agent:
         self.leaving = True
         if self.welcomed:
             self._send(orders.Leaving())
-        for id, held in self._held.items():
-            for batch in held.running:
-                self._ports.to_launcher(id, Recall(id, batch, everything(), "preempted"))
+        for id in self._held:
+            self.stop(id, "preempted")
+
+    def stop(self, allocation: int, cause: Cause) -> None:
+        for batch in self._held[allocation].running:
+            self._ports.to_launcher(allocation, Recall(allocation, batch, everything(), cause))
 
     def on_order(self, order: Order) -> None:
         """Orders may be repeated. Ids only grow, which tells the repeats."""

@@ -1,34 +1,94 @@
-"""`python -m jobyard.worker.guest ACCOUNT`: a root worker's launcher for another account, which is given as JSON.
+"""`python -m jobyard.worker.guest SETTINGS`: a worker that one site lends to another.
 
-It starts as root, in root's interpreter, and gives that up before it reads its first order.
+It runs on the lender's account and takes orders from the borrower, whom it does not trust. So every launcher is
+confined, it writes no file, and it ends with its first connection.
 """
 
-import importlib
+import asyncio
+import math
 import os
-import pkgutil
 import sys
 
 import msgspec
+from msgspec.structs import replace
 
-import jobyard.launch
-from jobyard.worker import accounts, launcher
-from jobyard.worker.sweep import MARK
+from jobyard.home.paths import Home
+from jobyard.launch.troubles import Trouble
+from jobyard.model.orders import Allocate, Hello, Order, Run, Welcome
+from jobyard.model.process import ProcessId
+from jobyard.model.records import Machine
+from jobyard.model.settings import SHORTEST_LEASE, WorkerSettings
+from jobyard.model.units import MILLI
+from jobyard.wire.greeting import Greeted
+from jobyard.worker import confinement, survey
+from jobyard.worker.accounts import Tenant
+from jobyard.worker.readings import boot_time
+from jobyard.worker.service import Service, log, main
 
-_PUBLIC = (b"PATH", b"LANG", b"TZ", MARK)  # the prolog gets this environment, and the rest of root's may be secret
+GRACE_SECONDS = 2  # at most, for a borrowed task
+FAREWELL_SECONDS = 2  # beyond that, for the borrower to take the last records
+LONGEST_LEASE = 60
+WELCOME_SECONDS = 10
+LEAST_CELLS, CELLS_PER_CPU = 8, 4
+NICENESS = 10
 
 
-def _import_all() -> None:
-    """The account may be unable to read root's installation."""
-    for module in pkgutil.walk_packages(jobyard.launch.__path__, "jobyard.launch."):
-        importlib.import_module(module.name)
-    importlib.import_module("jobyard.model.where")
+class Guest(Service):
+    def __init__(self, settings: WorkerSettings) -> None:
+        super().__init__(Home(os.devnull), settings, "joined")
+        self._agent.outbox.spills = False
+        self._offer = self._launchers.post.offer = survey.offer(settings)
+
+    def leave(self, error: Exception | None = None) -> None:
+        """The borrower's nonsense or refusal is no failure of the lender's host."""
+        if error:
+            log.info("leaving: %.300r", error)
+        super().leave()
+
+    def _move_in(self) -> None:
+        def unless_welcomed() -> None:
+            if not self._agent.welcomed:
+                self.leave()
+
+        asyncio.get_running_loop().call_later(WELCOME_SECONDS, unless_welcomed)
+
+    def _tenant_of(self, order: Allocate) -> Tenant:
+        cells = self._launchers.cells()
+        left = self._offer.mem - sum(cell.mem for cell in cells.values())
+        cpus = sum(self._agent.order_of(id).allocation.resources.cpus for id in cells) + order.allocation.resources.cpus
+        mem = min(confinement.share_of_memory(order.allocation.resources, self._offer), left)
+        crowded = len(cells) >= max(LEAST_CELLS, CELLS_PER_CPU * self._offer.cpus // MILLI)
+        if crowded or mem <= 0 or order.allocation.resources.cpus <= 0 or cpus > self._offer.cpus:
+            raise Trouble("host", "this guest was given more than it offers")
+        return Tenant(cell=confinement.cell_for(mem, self._settings))
+
+    def _adapted(self, order: Allocate) -> Allocate:
+        basics = {name: value for name, value in confinement.environment().items() if name in ("PATH", "LANG")}
+        return replace(order, variables=basics)
+
+    def _obey(self, order: Order) -> None:
+        match order:
+            case Welcome(lease):
+                order = Welcome(lease if lease and SHORTEST_LEASE <= lease <= LONGEST_LEASE else LONGEST_LEASE)
+            case Run(limits=limits) if not 0 <= limits.grace <= GRACE_SECONDS:
+                order = replace(order, limits=replace(limits, grace=GRACE_SECONDS))
+        super()._obey(order)
+
+    def _begin_leaving(self, reason: str) -> None:
+        asyncio.get_running_loop().call_later(GRACE_SECONDS + FAREWELL_SECONDS, self.leave)
+        super()._begin_leaving(reason)
+
+    def _patience(self) -> float:
+        return -math.inf
+
+    def _say_hello(self, greeted: Greeted) -> None:
+        self._agent.connected(self._survey(), boot_time())
+
+    def _survey(self) -> Hello:
+        machine = Machine("", "", "", 0, 0, 0, 0, 0, "", -1, -1, {})
+        return Hello(self.id, self._launchers.post.host, "joined", self._offer, machine, ProcessId("", "", 0, 0), b"")
 
 
 if __name__ == "__main__":
-    account = msgspec.json.decode(sys.argv[1], type=accounts.Account)
-    _import_all()
-    for name in os.environb.keys() - _PUBLIC:
-        del os.environb[name]
-    os.environ.update(account.variables())
-    accounts.become(account.uid, account.gid, os.getgrouplist(account.name, account.gid))
-    launcher.main()
+    os.nice(NICENESS)
+    main(lambda: Guest(msgspec.json.decode(sys.argv[1], type=WorkerSettings)))

@@ -13,13 +13,15 @@ import msgspec
 from msgspec.structs import replace
 
 from jobyard.launch import scratch, tree
+from jobyard.launch.watch import OMENS
 from jobyard.model.codec import decode_any
 from jobyard.model.errands import Ask
 from jobyard.model.orders import Allocate, Post, Release, Report
 from jobyard.wire.channel import Channel
 from jobyard.wire.frames import frame
-from jobyard.worker import sweep
+from jobyard.worker import confinement, helpers, sweep, warden
 from jobyard.worker.accounts import Account, Tenant
+from jobyard.worker.confinement import Cell
 
 KEPT_WARM = 2
 IDLE_SECONDS = 60  # after which the other spare launchers end
@@ -50,18 +52,19 @@ class Launchers:
         post: Post,
         on_message: Callable[[int, Report | Ask], None],
         on_death: Callable[[int], None],
+        on_excess: Callable[[int], None],
     ) -> None:
         self._worker = worker
         self._root = root
         self.post = post
         self._on_message = on_message
         self._on_death = on_death
+        self._on_excess = on_excess
         self._numbers = count(1)
         self._living: set[_Launcher] = set()
         self._spare: list[_Launcher] = []
         self._busy: dict[int, _Launcher] = {}
         self._lodgings: dict[int, bytes] = {}  # by uid
-        self._clearing: set[int] = set()  # children that are neither launchers nor orphans
         self._chores: set[asyncio.Task[None]] = set()
         self._retirement: asyncio.TimerHandle | None = None
         self._reading = True
@@ -74,19 +77,26 @@ class Launchers:
             launcher = self._start(tenant)
         self._busy[allocation] = launcher
         launcher.allocation = allocation
-        launcher.send(replace(self.post, folder=launcher.folder))
+        post = replace(self.post, prolog=b"", store_bytes=0) if tenant.cell else self.post
+        launcher.send(replace(post, folder=launcher.folder))
+
+    def cells(self) -> dict[int, Cell]:
+        """By allocation."""
+        return {id: launcher.tenant.cell for id, launcher in self._busy.items() if launcher.tenant.cell}
 
     def send(self, allocation: int, message: object) -> None:
         launcher = self._busy[allocation]
-        if (account := launcher.tenant.account) and isinstance(message, Allocate):
-            message = replace(message, variables=message.variables | account.variables())
+        if isinstance(message, Allocate):
+            message = replace(message, variables=message.variables | launcher.tenant.variables())
         launcher.send(message)
 
     def close(self, allocation: int) -> None:
         launcher = self._busy.pop(allocation)
         launcher.send(Release(allocation))
         launcher.allocation = None
-        if launcher in self._living:
+        if launcher in self._living and launcher.tenant.cell:
+            warden.demolish(launcher.pid)
+        elif launcher in self._living:
             self._spare.append(launcher)
         if self._retirement:
             self._retirement.cancel()
@@ -113,29 +123,39 @@ class Launchers:
             self._lodgings[account.uid] = sweep.lodge(self._root, self._worker, account)
         return self._lodgings[account.uid]
 
-    def _start(self, tenant: Tenant) -> _Launcher:
+    def _prepare(self, tenant: Tenant) -> tuple[list[str], bytes]:
+        """A launcher's command, and its folder."""
+        if tenant.cell:
+            return confinement.command(tenant.cell), confinement.FOLDER
         sweep.settle_in(self._root, self._worker)
         if account := tenant.account:
-            within, program = self._lodging(account), ["jobyard.worker.guest", msgspec.json.encode(account).decode()]
+            within, program = self._lodging(account), ["jobyard.worker.lodger", msgspec.json.encode(account).decode()]
         else:
             within, program = sweep.folder_of(self._root, self._worker), ["jobyard.worker.launcher"]
+        return [sys.executable, "-P", "-m", *program], os.path.join(within, b"%x" % next(self._numbers))
+
+    def _start(self, tenant: Tenant) -> _Launcher:
+        command, folder = self._prepare(tenant)
+        env = {**({} if tenant.cell else os.environb), sweep.MARK: self._worker.encode()}
+        unopened = (0, 1, 2) if tenant.cell else (0,)
         ours, theirs = socket.socketpair()
         with theirs:
             try:
                 pid = os.posix_spawn(
-                    sys.executable,
-                    [sys.executable, "-P", "-m", *program],
-                    {**os.environb, sweep.MARK: self._worker.encode()},
+                    command[0],
+                    command,
+                    env,
                     file_actions=[
                         (os.POSIX_SPAWN_DUP2, theirs.fileno(), 3),
-                        (os.POSIX_SPAWN_OPEN, 0, os.devnull, 0, 0),
+                        *((os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_RDWR, 0) for each in unopened),
                     ],
                     setsid=True,  # out of reach of the worker's terminal
+                    setsigmask=OMENS,  # it is for the worker to end launchers, and the bubblewrap around them
                 )
             except OSError:
                 ours.close()
                 raise
-        launcher = _Launcher(pid, os.path.join(within, b"%x" % next(self._numbers)), tenant)
+        launcher = _Launcher(pid, folder, tenant)
         self._living.add(launcher)
         chore = asyncio.create_task(self._attend(launcher, ours))
         self._chores.add(chore)
@@ -148,13 +168,18 @@ class Launchers:
         await asyncio.get_running_loop().connect_accepted_socket(lambda: channel, link)
         channel.write(b"".join(launcher.unsent))
         launcher.channel = channel
+        cell = launcher.tenant.cell
+        guard = cell and asyncio.create_task(warden.guard(launcher.pid, cell, partial(self._on_overrun, launcher)))
         await ended.wait()
+        if guard:
+            guard.cancel()
         self._living.remove(launcher)
         if launcher in self._spare:
             self._spare.remove(launcher)
         while self._sweep_orphans():
             await asyncio.sleep(0.01)
-        await self._remove_folder(launcher)
+        if not cell:
+            await self._remove_folder(launcher)
         if launcher.allocation is not None:
             del self._busy[launcher.allocation]
             self._on_death(launcher.allocation)
@@ -164,10 +189,11 @@ class Launchers:
             await asyncio.to_thread(scratch.remove, launcher.folder)
             return
         with suppress(OSError):  # it then goes with the lodging
-            clearing = sweep.start_clearing(launcher.folder, account.uid, account.gid)
-            self._clearing.add(clearing.pid)
-            await asyncio.to_thread(sweep.await_clearing, clearing)
-            self._clearing.remove(clearing.pid)
+            await helpers.run(sweep.clearing(launcher.folder, account.uid, account.gid), sweep.CLEARING_SECONDS)
+
+    def _on_overrun(self, launcher: _Launcher) -> None:
+        if launcher.allocation is not None:
+            self._on_excess(launcher.allocation)
 
     def _on_frame(self, launcher: _Launcher, body: bytearray) -> None:
         assert launcher.allocation is not None
@@ -177,7 +203,7 @@ class Launchers:
         """The children of a dead launcher fall to the worker. True while any is left."""
 
         def orphans() -> list[int]:
-            living = {launcher.pid for launcher in self._living} | self._clearing
+            living = {launcher.pid for launcher in self._living} | helpers.pids
             return [pid for pid in tree.children(os.getpid()) if pid not in living]
 
         tree.kill(lambda: tree.with_descendants(orphans()))

@@ -33,6 +33,7 @@ class Outbox:
         self._serial = 0
         self._sent_bytes = 0
         self._memory_bytes = 0
+        self.spills = True
         self.confirmed = 0  # a serial, as is the next
         self.last_result = 0  # of the newest report that decides something
 
@@ -50,7 +51,7 @@ class Outbox:
         if report.records or report.last:
             self.last_result = self._serial
         closes = (report.allocation, report.batch) if report.last else None
-        offset = self._spill(framed) if self._memory_bytes > MEMORY_BYTES else None
+        offset = self._spill(framed) if self.spills and self._memory_bytes > MEMORY_BYTES else None
         self._unsent.append(_Entry(self._serial, len(framed), framed if offset is None else offset, closes))
         self._memory_bytes += len(framed) * (offset is None)
 

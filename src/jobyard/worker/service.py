@@ -5,21 +5,30 @@ import logging
 import math
 import os
 import signal
+import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
 
 from jobyard.home.paths import Home
 from jobyard.home.settings import read_settings
+from jobyard.launch import tree
+from jobyard.launch.troubles import Trouble
 from jobyard.model.codec import decode_any
 from jobyard.model.errands import Ask, Errand
-from jobyard.model.errors import Refused
-from jobyard.model.orders import GpusBusy, Hello, Order, Post, Report, WorkerKind
+from jobyard.model.errors import JobyardError, Refused
+from jobyard.model.orders import Allocate, Canvass, GpusBusy, Hello, Occupied, Order, Post, Report, WorkerKind
 from jobyard.model.process import ProcessId
 from jobyard.model.settings import WorkerSettings
 from jobyard.model.units import MILLI
 from jobyard.wire import unconfirmed
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import Greeted, Refusal
-from jobyard.worker import accounts, gpus, survey, sweep
+from jobyard.worker import accounts, confinement, gpus, lending, presence, survey, sweep
+from jobyard.worker.accounts import Tenant
 from jobyard.worker.agent import Agent
 from jobyard.worker.courier import Courier
 from jobyard.worker.dial import Dialler
@@ -39,6 +48,7 @@ POOLED_SECONDS = 60  # the same for a pool's worker, whose server may be moving 
 POOLED_HOLDING_SECONDS = 3600  # and for one whose paused tasks or records would be lost with it
 LAST_SECONDS = 30  # of its life, at most a tenth, in which a worker without a server stops its tasks by itself
 GPU_SECONDS = 2
+PRESENCE_SECONDS = 1
 ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 WARNINGS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)  # that engines send ahead of a kill
 
@@ -48,15 +58,22 @@ log = logging.getLogger("jobyard.worker")
 class Service:
     def __init__(self, home: Home, settings: WorkerSettings, kind: WorkerKind) -> None:
         self._home = home
-        self._settings = settings
         self._kind = kind
         self._dialler = Dialler(home, settings)
         self._tunnel = None if settings.tunnel is None else Tunnel(settings.tunnel)
         self.id = os.urandom(6).hex()
         self.root = survey.scratch_root(settings)
+        self._take_on(settings)
         self._agent = Agent(self, Outbox(os.fsdecode(self.root)))
         post = Post(settings.host_name(), b"", b"")
-        self._launchers = Launchers(self.id, self.root, post, self._on_launcher_message, self._on_launcher_died)
+        self._launchers = Launchers(
+            self.id,
+            self.root,
+            post,
+            self._on_launcher_message,
+            self._on_launcher_died,
+            partial(self._agent.stop, cause="memory"),
+        )
         self._keeper = Keeper(self._agent.outbox, self.id, post.host)
         self._courier = Courier(sweep.folder_of(self.root, self.id)) if kind == "courier" else None
         self._channel: Channel | None = None
@@ -66,6 +83,9 @@ class Service:
         self._busy_gpus: frozenset[str] = frozenset()
         self._ticker: asyncio.TimerHandle | None = None
         self._told_to_end = False
+        self._unconfined: str | None = None  # why it cannot confine tasks, or nothing; None until that is tried
+        self._occupied = False
+        self._owner_watch: asyncio.Task[None] | None = None
         self._life = settings.seconds() or math.inf
         self._ends = boot_time() - process_age() + self._life
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -78,8 +98,7 @@ class Service:
                 loop.add_signal_handler(number, self._on_ending)
         for number in WARNINGS:
             loop.add_signal_handler(number, self._begin_leaving, f"it was warned by {number.name}")
-        self._swept = sweep.sweep_dead(self.root)
-        self._launchers.warm_up(1 if self._courier else self._survey().offer.cpus // MILLI)
+        self._move_in()
         chores = [asyncio.create_task(each) for each in (self._keep_connected(), self._watch_gpus(), self._live())]
         while not self._ended.done():
             done, _ = await asyncio.wait([self._ended, *chores], return_when=asyncio.FIRST_COMPLETED)
@@ -100,10 +119,10 @@ class Service:
             self._channel.abort()
 
     def open_launcher(self, allocation: int) -> None:
-        self._launchers.open(allocation, accounts.tenant_of(self._agent.order_of(allocation), self._settings.trust))
+        self._launchers.open(allocation, self._tenant_of(self._agent.order_of(allocation)))
 
     def to_launcher(self, allocation: int, message: object) -> None:
-        self._launchers.send(allocation, message)
+        self._launchers.send(allocation, self._adapted(message) if isinstance(message, Allocate) else message)
 
     def close_launcher(self, allocation: int) -> None:
         self._launchers.close(allocation)
@@ -111,6 +130,38 @@ class Service:
     def leave(self, error: Exception | None = None) -> None:
         if not self._ended.done():
             self._ended.set_exception(error) if error else self._ended.set_result(None)
+
+    def _take_on(self, settings: WorkerSettings) -> None:
+        private = confinement.private_paths(self._home, settings, self.root)
+        self._settings: WorkerSettings = replace(settings, hidden=tuple({*settings.hidden, *private}))
+
+    def _move_in(self) -> None:
+        self._swept = sweep.sweep_dead(self.root)
+        hello = self._survey()
+        if self._kind == "joined" and self._settings.confine and self._unconfined:
+            raise Refused(f"--confine: {self._unconfined}.", "Mend that, or leave the option out.")
+        self._launchers.warm_up(1 if self._courier else hello.offer.cpus // MILLI)
+
+    def _tenant_of(self, order: Allocate) -> Tenant:
+        settings, offer, can_confine = self._settings, self._launchers.post.offer, self._unconfined == ""
+        if lending.is_for_guests(order):
+            if not (settings.lend and can_confine):
+                raise Trouble("start", "this worker lends nothing")
+            return Tenant(order.user)
+        if not (settings.confine and can_confine and offer):
+            return accounts.tenant_of(order, settings.trust)
+        cell = confinement.cell_for(confinement.share_of_memory(order.allocation.resources, offer), settings)
+        return accounts.tenant_of(order, settings.trust, cell)
+
+    def _adapted(self, order: Allocate) -> Allocate:
+        return lending.with_guest(order, self._settings) if lending.is_for_guests(order) else order
+
+    def _try_confinement(self) -> None:
+        """Once. It holds the worker up for about as long as starting a launcher takes."""
+        if self._unconfined is None:
+            self._unconfined = confinement.probe(self._settings)
+            if self._unconfined:
+                log.warning("%s", self._unconfined)
 
     def _on_launcher_message(self, allocation: int, message: Report | Ask) -> None:
         self._agent.on_launcher_message(allocation, message)
@@ -210,15 +261,25 @@ class Service:
             self.leave(Refused("The server's home was replaced by a new one.", "Start this worker again."))
         else:
             self._yard, self._channel.on_frame = reply.yard, self._on_order
-            self._keeper.use(unconfirmed.folder_in(self._home, reply.yard))
-            self._agent.connected(self._survey(), boot_time())
+            self._say_hello(reply)
+
+    def _say_hello(self, greeted: Greeted) -> None:
+        if greeted.yard.isalnum():  # it is to be part of a path
+            self._keeper.use(unconfirmed.folder_in(self._home, greeted.yard))
+        self._agent.connected(self._survey(), boot_time())
 
     def _survey(self) -> Hello:
         if self._kind == "local":  # so that `server restart` takes on new settings
             with suppress(Refused):
                 settings = read_settings(self._home).worker
                 settings.check()
-                self._settings = settings
+                self._take_on(settings)
+        if self._settings.confine:
+            self._try_confinement()
+        if not self._settings.when_idle:
+            self._occupied = False
+        elif self._owner_watch is None or self._owner_watch.done():
+            self._occupied, self._owner_watch = True, asyncio.create_task(self._watch_owner())
         offer, post = survey.offer(self._settings), self._launchers.post
         post.prolog, self._gpu_ids = os.fsencode(self._settings.prolog), offer.gpu_ids
         post.offer, post.store_bytes = offer, survey.store_bytes(self._settings, self.root)
@@ -240,12 +301,23 @@ class Service:
             lifetime=None if self._ends == math.inf else self._ends - boot_time(),
             trust=self._settings.trust,
             switches=accounts.switches(),
+            lends=self._settings.lend and self._unconfined == "",
+            unconfined=(self._unconfined or "") if self._settings.lend else "its worker is set not to lend",
+            confines=self._settings.confine and self._unconfined == "",
+            occupied=self._occupied,
         )
 
     def _on_order(self, body: bytearray) -> None:
         order = decode_any(body, Order | Refusal)
         if isinstance(order, Refusal):
             self.leave(Refused(order.cause, order.cure))
+        else:
+            self._obey(order)
+
+    def _obey(self, order: Order) -> None:
+        if isinstance(order, Canvass):
+            self._try_confinement()
+            self.hang_up()
             return
         if isinstance(order, Errand):
             if self._courier and self._channel:
@@ -273,3 +345,35 @@ class Service:
             if busy != self._busy_gpus and self._channel and self._agent.welcomed:
                 self._busy_gpus = busy
                 self._channel.send(GpusBusy(busy))
+
+    async def _watch_owner(self) -> None:
+        while seconds := self._settings.idle_seconds():
+            occupied = time.time() - await presence.last_use() < seconds
+            if occupied != self._occupied and self._channel and self._agent.welcomed:
+                self._occupied = occupied
+                self._channel.send(Occupied(occupied))
+            await asyncio.sleep(PRESENCE_SECONDS)
+
+
+def main(make: Callable[[], Service]) -> None:
+    """All of a worker's process."""
+
+    async def serve() -> None:
+        service = make()
+        os.chdir("/")
+        # After an error that nobody expected, the agent cannot be trusted. The server will run its tasks again.
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: service.leave(context.get("exception")))
+        try:
+            await service.run()
+        finally:
+            while tree.kill():
+                time.sleep(0.01)
+            sweep.move_out(service.root, service.id)
+
+    tree.become_root()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s worker: %(message)s", datefmt="%F %T")
+    try:
+        asyncio.run(serve())
+    except JobyardError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -9,7 +9,6 @@ be done there is done by a process of that account, so no link or file in it can
 import glob
 import os
 import stat
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +19,7 @@ import msgspec
 from jobyard.launch import scratch, tree
 from jobyard.model.codec import decode, encode
 from jobyard.model.process import ProcessId
-from jobyard.worker import accounts
+from jobyard.worker import accounts, helpers
 
 TASK_FILE = b"task"  # in a launcher's folder: the process of its latest long task
 MARK = b"JOBYARD_WORKER"  # in the environment of launchers and tasks: the worker's id
@@ -59,17 +58,9 @@ def belongs_to(folder: bytes, uid: int) -> bool:
     return False
 
 
-def start_clearing(folder: bytes, uid: int, gid: int) -> subprocess.Popen[bytes]:
-    """Of a lodging, or a folder in one."""
-    command = [sys.executable, "-P", "-m", "jobyard.worker.sweep", str(uid), str(gid), os.fsdecode(folder)]
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
-
-
-def await_clearing(clearing: subprocess.Popen[bytes]) -> None:
-    with suppress(subprocess.TimeoutExpired):
-        clearing.wait(CLEARING_SECONDS)
-    clearing.kill()
-    clearing.wait()
+def clearing(folder: bytes, uid: int, gid: int) -> list[str]:
+    """The command that removes a lodging, or a folder in one."""
+    return [sys.executable, "-P", "-m", "jobyard.worker.sweep", str(uid), str(gid), os.fsdecode(folder)]
 
 
 def sweep_dead(root: bytes) -> list[str]:
@@ -100,7 +91,7 @@ def move_out(root: bytes, worker: str) -> None:
     for lodging in glob.glob(glob.escape(_lodgings_of(root, worker)) + b"*") if accounts.switches() else ():
         with suppress(OSError):
             if (status := os.lstat(lodging)).st_uid:
-                await_clearing(start_clearing(lodging, status.st_uid, status.st_gid))
+                helpers.run_now(clearing(lodging, status.st_uid, status.st_gid), CLEARING_SECONDS)
             os.rmdir(lodging)
     _clear(folder_of(root, worker))
 

@@ -28,6 +28,17 @@ T = TypeVar("T")
 @click.option("--store", metavar="SIZE", help="How much of staged inputs to keep there.")
 @click.option("--join", metavar="FILE", help="An invitation, from jobyard invite worker.")
 @click.option("--trust", multiple=True, metavar="USER", help="Run this user's tasks under your account. Repeatable.")
+@click.option("--confine", is_flag=True, help="Run other users' sandboxed tasks too, inside bubblewrap.")
+@click.option("--confined-disk", metavar="SIZE", help="The most that a confined task's files may take.")
+@click.option("--confined-processes", type=int, metavar="N", help="The most processes and threads that it may have.")
+@click.option("--lend/--no-lend", default=True, help="Whether peers may borrow this host.")
+@click.option(
+    "--when-idle",
+    is_flag=False,
+    flag_value="10m",
+    metavar="[T]",
+    help="Serve only once nobody has typed here for T (10m).",
+)
 @click.option("--address", metavar="HOST", help="How other hosts reach the services that run here.")
 @click.option("--time", metavar="T", help="End after so long; only tasks that fit are started.")
 @click.option("--requisition", hidden=True)
