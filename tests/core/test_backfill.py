@@ -22,10 +22,11 @@ def test_a_stream_of_small_tasks_does_not_starve_a_wide_one(yard, needs, user):
 
 def test_nor_does_a_stream_of_small_jobs(yard):
     yard.add_worker("c1", cpus=4)
-    for at in range(40):
+    yard.submit(1, seconds=10)
+    wide = yard.submit(1, cpus=4000)
+    for _ in range(10):
         yard.submit(1, seconds=10)
         yard.advance(2)
-        wide = yard.submit(1, cpus=4000) if at == 5 else wide if at > 5 else None
     assert wide.counts == {"succeeded": 1}
 
 

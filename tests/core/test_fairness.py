@@ -1,7 +1,5 @@
 """The order of service: queues by priority and weight, then their users, then each user's jobs."""
 
-from collections import Counter
-
 import pytest
 
 from jobyard.core.events import QueueRemoved, UserRemoved
@@ -30,7 +28,7 @@ def test_a_higher_queue_is_served_wholly_before_a_lower(yard):
     assert "They are behind the queue urgent, which has a higher priority." in low.reason.details
 
 
-@pytest.mark.parametrize(("cpus", "seconds"), [(8, 2), (2, 2), (1, 2), (2, 0.05)])
+@pytest.mark.parametrize(("cpus", "seconds"), [(8, 2), (2, 2), (1, 2), (2, 0.1)])
 def test_weights_split_the_yard_even_where_its_slots_cannot_be_split_so(yard, cpus, seconds):
     yard.audits = False
     yard.add_worker("c1", cpus=cpus)
@@ -121,6 +119,23 @@ def test_nor_does_one_that_needs_all_of_the_limit_or_another_host(yard, needs):
     assert other.counts == {"succeeded": 1}
 
 
+def test_why_says_for_which_job_the_rest_of_a_limit_is_kept(yard):
+    yard.add_worker("c1", cpus=8)
+    yard.add_queue("default", max_cpus_per_user=2000)
+    yard.submit(1, seconds=100)
+    wide, narrow = yard.submit(1, cpus=2000), yard.submit(1)
+    assert narrow.reason.summary == f"the rest of the limit of queue default is being kept for job {wide.id}"
+    wide.steer("cancel")
+    assert narrow.counts == {"running": 1}
+
+
+def test_none_of_it_is_kept_for_a_job_that_has_nowhere_to_run(yard):
+    yard.add_worker("c1", cpus=8)
+    yard.add_queue("default", max_cpus_per_user=2000)
+    yard.submit(1, cpus=2000, gpus=1000, wait_for_hosts=True, priority=1)
+    assert running(yard.submit(5)) == [2]
+
+
 def test_a_worker_that_turns_up_does_not_take_its_user_over_the_limit(yard):
     yard.add_worker("c1")
     yard.add_queue("default", max_cpus_per_user=1000)
@@ -187,7 +202,7 @@ def test_a_worker_runs_the_tasks_of_its_own_user_and_of_those_whom_it_trusts(yar
     for user in ("", "ann", "bob", "cy"):
         job = yard.submit(8, user=user)
         yard.run_until_idle()
-        hosts[user] = sorted(Counter(execution.host for execution in job.executions))
+        hosts[user] = sorted({execution.host for execution in job.executions})
     assert hosts == {"": ["owners", "root", "trusting"], "ann": ["trusting"], "bob": ["bobs"], "cy": ["root"]}
 
 

@@ -1,6 +1,7 @@
 """A service runs while it is wanted, and its dependants only while it is healthy."""
 
 import math
+from itertools import pairwise
 
 import pytest
 
@@ -115,9 +116,7 @@ def test_repeated_failures_back_off_and_then_disable_it_with_the_reason(yard):
     job = yard.submit(1, needs=("db",))
     yard.advance(100)
     starts = [each.started for each in service.executions]
-    assert [later - earlier for earlier, later in zip(starts, starts[1:], strict=False)] == pytest.approx(
-        [0.6, 1.1, 2.1, 4.1], abs=0.1
-    )
+    assert [later - earlier for earlier, later in pairwise(starts)] == pytest.approx([0.6, 1.1, 2.1, 4.1], abs=0.1)
     assert job.reason.summary.endswith("which is disabled: its instances ended 5 times, the last with exit code 3")
     service.step.work.seconds = math.inf
     service.tell("start")

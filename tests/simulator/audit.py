@@ -95,7 +95,10 @@ def _may_start(yard, step, history):
     if history.idle or due_time(step, history) > yard.now or running_twin(yard, history) or pending_notice(step):
         return False
     needs = needs_of(step, history)
-    return needs.courier or (claims.may_grow(step) and step.party.headroom(needs.resources) >= 1)
+    if needs.courier:
+        return True
+    party = step.party  # the rest of its limit may be kept for a claim that needs more
+    return claims.may_grow(step) and all(party.headroom(each.resources) >= 1 for each in (needs, *party.lines))
 
 
 def _line(yard, needs):

@@ -6,7 +6,7 @@ from jobyard.model.changes import AllocationRemoved, Found, ReservationSpent, Wi
 from jobyard.model.orders import Allocation
 from jobyard.model.sharing import OWNER, Queue, Reservation, service_variable
 from jobyard.model.spec import DEFAULT_QUEUE
-from jobyard.model.stored import Span
+from jobyard.model.stored import Copy, Span
 from tests.simulator.promises import require
 
 CLEARING_SECONDS = 3.1  # that short tasks are given to end by themselves, once a reservation has begun
@@ -86,6 +86,8 @@ class Warden:
                     self.allocations[change.id] = change
                     if not adopting:
                         self._check_hand_out(change, decided_at)
+                case Copy():
+                    self._batches.add(change.batch)
                 case AllocationRemoved():
                     del self.allocations[change.id]
                 case Span(step, tasks, standing) if standing.state == "running":

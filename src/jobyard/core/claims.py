@@ -221,16 +221,22 @@ def _leave_line(yard: Yard, claim: Claim) -> None:
     needs, kind, line = claim.needs, (claim.needs, claim.priority), yard.contenders[claim.needs]
     del line[bisect_left(line, place_in_line(claim), key=place_in_line)]
     _count_down(claim.step.job.lines, kind)
-    claim.priority = None
+    claim.priority, party = None, _party_of(yard, claim)
     if not line:
-        party = _party_of(yard, claim)
         del yard.contenders[needs], party.lines[needs]
         _count_down(yard.sizes, needs.resources)
         if not (party.lines or needs.courier):
             del party.queue.line[bisect_left(party.queue.line, party_rank(party), key=party_rank)]
             if not party.queue.line:
                 del yard.contested[party.queue]
+    if party.limited:
+        touch_firsts(yard, party)
     trim_holds(yard, kind)
+
+
+def touch_firsts(yard: Yard, party: Party) -> None:
+    """Its limit may now allow them to start."""
+    yard.touched_claims.update((line[0], None) for line in party.lines.values())
 
 
 def _count_down(counts: Counter[T], key: T) -> None:

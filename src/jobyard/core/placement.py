@@ -2,11 +2,11 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 
-from jobyard.core import batches, calendar, claims, evictions, fairness, holds, replicas, residents, slots
+from jobyard.core import batches, calendar, claims, evictions, fairness, holds, limits, replicas, residents, slots
 from jobyard.core.calendar import room_on
 from jobyard.core.eligibility import equipped_for, first_for, pile_for, takes
 from jobyard.core.holds import Candidate
@@ -46,17 +46,23 @@ def _feed(yard: Yard, slot: Slot) -> None:
     if slot.allocation.id not in worker.slots:
         return
     claim = next((each for each in step.claims.values() if slots.suits(yard, slot, each.needs)), None)
-    if claim and not _outranked(yard, slot, claim):
+    awaited = None
+    if step.party.limited and not worker.is_courier:
+        goes_first = _goes_before(yard, slot) if claim else bool
+        awaited = limits.awaited(yard, worker, step, slot.allocation.resources, goes_first)
+    if claim and not (awaited or _outranked(yard, slot, claim)):
         fits = _test_of_time(yard, worker, {slot})
         while (standing := pile_for(yard, claim, worker, fits)) and batches.wants_more(yard, slot, standing):
             batches.hand_out(yard, slot, standing)
         claims.trim_holds(yard, claims.kind_of(claim))
     idle = not slot.batches
-    lingers = idle and not step.claims and step.stored.open and _may_linger(yard, slot)
+    lingers = idle and not (step.claims or awaited) and step.stored.open and _may_linger(yard, slot)
     if lingers != (slot in step.idle_slots):
         slots.set_idle(yard, slot, lingers)
     if idle and not lingers:
         slots.release(yard, slot)
+        if awaited:  # or the slot's own step would have the limit back at once
+            _seek_room(yard, awaited)
 
 
 def _may_linger(yard: Yard, slot: Slot) -> bool:
@@ -90,24 +96,31 @@ def _outranked(yard: Yard, slot: Slot, own: Claim) -> bool:
 
 
 def _rivals(yard: Yard, slot: Slot) -> Iterator[Candidate]:
-    step, worker, job = slot.step, slot.worker, slot.step.job
+    step, worker = slot.step, slot.worker
     if len(yard.contenders) == 1 and len(line := next(iter(yard.contenders.values()))) == 1 and line[0].step is step:
         return
-    share = job.held.share if worker.is_courier else fairness.share_of(yard, job.held, slot.allocation.resources, -1)
-    turn = math.inf if fairness.had_its_turn(yard, slot) else job.turn
-    without_it = (-step.policy.priority, share, turn)
-    order_matters = fairness.seasoned(yard, slot) and (slot.task_seconds or CACHE_HIT) >= CACHE_HIT
+    goes_first = _goes_before(yard, slot)
     for party in _parties(yard, worker) if worker.is_courier else fairness.ahead_of(yard, slot):
         if party is not slot.party and not worker.is_courier:
             yield from _candidates(yard, worker, [party])
-            continue
-        for claim, standing in _candidates(yard, worker, [party], besides=step):
-            if claim.step.job is not job or claim.priority != step.policy.priority:
-                goes_first = claims.place_in_line(claim) < without_it
-            else:
-                goes_first = order_matters and claim.step.stored.depth > step.stored.depth
-            if goes_first:
-                yield claim, standing
+        else:
+            yield from (each for each in _candidates(yard, worker, [party], besides=step) if goes_first(each[0]))
+
+
+def _goes_before(yard: Yard, slot: Slot) -> Callable[[Claim], bool]:
+    """Says it of the claims of the slot's own party, were the slot given up."""
+    step, job, resources = slot.step, slot.step.job, slot.allocation.resources
+    share = job.held.share if slot.worker.is_courier else fairness.share_of(yard, job.held, resources, -1)
+    turn = math.inf if fairness.had_its_turn(yard, slot) else job.turn
+    without_it = (-step.policy.priority, share, turn)
+    order_matters = fairness.seasoned(yard, slot) and (slot.task_seconds or CACHE_HIT) >= CACHE_HIT
+
+    def goes_first(claim: Claim) -> bool:
+        if claim.step.job is not job or claim.priority != step.policy.priority:
+            return claims.place_in_line(claim) < without_it
+        return order_matters and claim.step.stored.depth > step.stored.depth
+
+    return goes_first
 
 
 def _parties(yard: Yard, worker: Worker) -> Iterable[Party]:
@@ -180,6 +193,8 @@ def _choose(yard: Yard, worker: Worker, room: Room) -> Candidate | None:
         if claim.needs.resources not in sizes:
             passed += [(claim, standing)] * (len(passed) < MOST_PASSED)
             continue
+        if claim.step.party.limited and limits.kept_for(yard, worker, claim):
+            continue
         if passed and not worker.is_courier:
             hold = worker.hold
             holds.consider(yard, worker, passed, claim, ())
@@ -232,9 +247,9 @@ def _seek_room(yard: Yard, claim: Claim) -> None:
         if len(takers) == wanted:  # other claims may have got there first
             yard.touched_claims[claim] = None
     if claim.priority is not None:
-        yard.touched_slots.update((slot, None) for slot in yard.idle_slots if takes(yard, slot.worker, claim.needs))
-    elif claim.step.party.limited and (line := yard.contenders.get(claim.needs)):
-        yard.touched_claims[line[0]] = None
+        for slot in yard.idle_slots:
+            if slot.party is claim.step.party or takes(yard, slot.worker, claim.needs):
+                yard.touched_slots[slot] = None
 
 
 def _race(yard: Yard, step: Step) -> None:

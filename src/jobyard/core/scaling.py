@@ -1,13 +1,15 @@
 """Asks pools for the workers that waiting work could use, and lets go of those that it cannot."""
 
 import math
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 
 from jobyard.core import calendar, claims, fairness, prospects, requisitions
 from jobyard.core.eligibility import pile_for, takes
 from jobyard.core.requisitions import is_awaited
 from jobyard.core.room import Room
-from jobyard.core.state import Claim, PoolState, Worker, Yard
+from jobyard.core.state import Claim, Party, PoolState, Worker, Yard
 from jobyard.model.pools import Place, Requisition
 from jobyard.model.resources import Resources
 from jobyard.model.sharing import Portion
@@ -38,15 +40,7 @@ def review(yard: Yard) -> None:
         for each in pool.requisitions.values()
         if is_awaited(each)
     ]
-    unserved: list[Claim] = []
-    for line in (line for party in fairness.in_order(yard) for line in party.lines.values()):
-        misses = 0 if any(prospects.sources(yard, line[0].needs)) else MOST_MISSES
-        for claim in line:
-            if misses == MOST_MISSES:
-                break
-            if not all(_provide(yard, berths, claim, *wish) for wish in claims.demand(claim, _worth(yard))):
-                misses += 1
-                unserved.append(claim)
+    unserved = [claim for party in fairness.in_order(yard) for claim in _provide_for(yard, berths, party)]
     needed = {berth.requisition.name for berth in berths if berth.full or berth.taken}
     for pool in yard.pools.values():
         due = [
@@ -57,6 +51,23 @@ def review(yard: Yard) -> None:
         if (soonest := min(due, default=math.inf)) < math.inf:
             yard.stir_at(soonest)
         _forget_ended_steps(yard, pool)
+
+
+def _provide_for(yard: Yard, berths: list[_Berth], party: Party) -> Iterator[Claim]:
+    """Yields claims for which there will not be room."""
+    expected = Party(party.user, party.queue, 0, copy(party.held))  # all its claims are under the one limit
+    for needs, line in party.lines.items():
+        misses = 0 if any(prospects.sources(yard, needs)) else MOST_MISSES
+        for claim in line:
+            if misses == MOST_MISSES or expected.headroom(needs.resources) < 1:
+                break
+            for history, wanted in claims.demand(claim, _worth(yard)):
+                count = int(min(wanted, expected.headroom(needs.resources)))
+                fairness.add(expected.held, needs.resources, count)
+                if not _provide(yard, berths, claim, history, count):
+                    misses += 1
+                    yield claim
+                    break
 
 
 def _worth(yard: Yard) -> float:

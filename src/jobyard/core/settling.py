@@ -46,6 +46,8 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         step.stored.failed_starts = 0
     if yard.vacancies and (yard.pools or yard.bookings or slot.worker.stored.life):
         yard.touched_claims.update(dict.fromkeys(step.claims.values()))  # they may now be expected to end in time
+    if slot.worker.hold or yard.bookings:
+        yard.touched_workers[slot.worker] = None  # and the slot to be gone in time
     endings = _by_ending(records)
     replicas.before_ending(yard, batch, won=next(iter(endings)).cause in ("ok", "cached"))
     verdicts: dict[int, Verdict] = {}

@@ -67,7 +67,7 @@ def discount(yard: Yard, slot: Slot) -> None:
     fairness.count_slot(yard, slot, -1)
     yard.preemptible.pop(slot, None)
     if slot.party.limited:
-        yard.touched_claims.update((line[0], None) for line in slot.party.lines.values())
+        claims.touch_firsts(yard, slot.party)
 
 
 def set_idle(yard: Yard, slot: Slot, idle: bool) -> None:

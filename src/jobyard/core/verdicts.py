@@ -124,7 +124,8 @@ def _interrupted(case: Case) -> Fate:
     if case.policy.no_rerun and not requeued:
         note = "outcome unknown: it was interrupted, and is --no-rerun"
         return "held", replace(case.history, note=note, halted=True)
-    return _run_again(case)
+    out_of_time = case.intent and case.intent.outlasted and case.ending.cause == "preempted"
+    return _resume(case) if out_of_time and case.policy.checkpoint_at else _run_again(case)
 
 
 def _resume(case: Case) -> Fate:

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jobyard.core import calendar, claims, fairness, holds, prospects, requisitions, standings
+from jobyard.core import calendar, claims, fairness, holds, limits, prospects, requisitions, standings
 from jobyard.core.eligibility import (
     asked,
     could_ever,
@@ -68,8 +68,8 @@ def _barred(yard: Yard, step: Step, needs: Needs) -> Reason | None:
         return Reason("waiting", "resident", summary)
     if step.party.headroom(needs.resources) < 1:
         terms = step.party.queue.stored
-        limits = {"cpus": terms.max_cpus_per_user, "gpus": terms.max_gpus_per_user if needs.resources.gpus else None}
-        allowed = " and ".join(show_amount(kind, most) for kind, most in limits.items() if most is not None)
+        most = {"cpus": terms.max_cpus_per_user, "gpus": terms.max_gpus_per_user if needs.resources.gpus else None}
+        allowed = " and ".join(show_amount(kind, amount) for kind, amount in most.items() if amount is not None)
         summary = f"the limit of queue {terms.name} is reached: {allowed} for each user"
         return Reason("waiting", "limit", summary, next=("jobyard queue list",))
     return _in_reservation(yard, step, needs) if needs.reservation else None
@@ -236,6 +236,9 @@ def _kept_out(yard: Yard, step: Step, needs: Needs, history: History, worker: Wo
             (f"With a --time under {show_duration(wait)}, they would start now.",) if 0 < wait < float("inf") else ()
         )
         return Reason("waiting", "priority", summary, details, _going_first(yard, step, [awaited]))
+    if (claim := step.claims.get(needs)) and (ahead := limits.kept_for(yard, worker, claim)):
+        summary = f"the rest of the limit of queue {needs.queue} is being kept for job {ahead.step.stored.job}"
+        return Reason("waiting", "limit", summary, next=_going_first(yard, step, [ahead.step]))
     return Reason("waiting", "hosts", "a host that is out of reach, or where they have not failed, is preferred")
 
 
