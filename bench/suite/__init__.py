@@ -6,6 +6,7 @@ from bench.suite import (
     core,
     faults,
     favours,
+    gridengine,
     history,
     idle,
     pipelines,
@@ -43,6 +44,9 @@ BENCHMARKS = {
     "usage": accounting.usage,
     "pool": pools.pool,
     "tls": pools.tls,
+    "qsub-array": gridengine.array,
+    "qsub-sync": gridengine.sync,
+    "qsub-calls": gridengine.calls,
     "calls": calls.calls,
     "client": calls.client,
 }
