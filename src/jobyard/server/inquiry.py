@@ -4,6 +4,7 @@ import shlex
 import signal
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from jobyard.model.codec import Text
 from jobyard.model.records import Record, signal_name
@@ -28,19 +29,33 @@ class Inquiry:
     def __init__(self, store: Store, target: Target, part: Part, most_memory: int) -> None:
         self._store = store
         self._job = target.id
-        self._subject = shlex.quote(target.address)
-        name = store.reader.spec(part.step.id).spec.name
-        self._own_subject = f"{target.id}.{name}" if name and target.whole else self._subject
+        self._target = target
         self._part = part
         self._step = part.step
         self._most_memory = most_memory
-        self._totals: dict[str, HostTotals] = store.summaries.host_totals(part.step.id)
+
+    # A job may have thousands of steps, most with nothing to say, so nothing is read before it is needed.
+
+    @cached_property
+    def _subject(self) -> str:
+        return shlex.quote(self._target.address)
+
+    @cached_property
+    def _own_subject(self) -> str:
+        name = self._store.reader.spec(self._step.id).spec.name
+        return f"{self._job}.{name}" if name and self._target.whole else self._subject
+
+    @cached_property
+    def _totals(self) -> dict[str, HostTotals]:
+        return self._store.summaries.host_totals(self._step.id)
 
     def findings(self) -> Iterator[Finding]:
-        yield from self._failures()
+        if self._step.counts.get("failed") or self._step.suspects:
+            yield from self._failures()
         yield from self._cancellations()
         yield from self._skips()
-        yield from self._over_asking()
+        if self._step.policy.mem or self._step.policy.time:
+            yield from self._over_asking()
         yield from self._cache_use()
 
     def _failures(self) -> Iterator[Finding]:
