@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jobyard.model.codec import decode, encode
 from jobyard.model.orders import Allocate
-from jobyard.model.peers import GUEST_OVERHEAD, GUEST_QUEUE, handle
+from jobyard.model.peers import GUEST_OVERHEAD, GUEST_QUEUE
 from jobyard.model.settings import WorkerSettings
 from jobyard.model.spec import Context, Program, StepSpec
 from jobyard.model.units import MILLI
@@ -18,7 +18,7 @@ _TO_START = (b"PATH", b"PYTHONPATH", b"PYTHONHOME", b"PYTHONUSERBASE", b"HOME", 
 
 
 def is_for_guests(order: Allocate) -> bool:
-    return order.queue == GUEST_QUEUE and order.user.startswith(handle(""))
+    return order.queue == GUEST_QUEUE and not order.user
 
 
 def with_guest(order: Allocate, settings: WorkerSettings) -> Allocate:

@@ -147,7 +147,7 @@ class Service:
         if lending.is_for_guests(order):
             if not (settings.lend and can_confine):
                 raise Trouble("start", "this worker lends nothing")
-            return Tenant(order.user)
+            return Tenant()
         if not (settings.confine and can_confine and offer):
             return accounts.tenant_of(order, settings.trust)
         cell = confinement.cell_for(confinement.share_of_memory(order.allocation.resources, offer), settings)
