@@ -121,10 +121,11 @@ def test_a_user_makes_calls_over_tls_and_cannot_touch_anothers(yard, executor, t
     for request in [
         calls.CollectCalls(job, 0, 0, 0),
         calls.SealCalls(job),
-        calls.WriteBlob(job, b"0" * 24, 0, b"x"),
+        calls.WriteBlobs(job, [(b"0" * 24, 0, b"x")]),
+        calls.FetchResults(job, Ranges([0, 1])),
         calls.WithdrawCalls(job, Ranges([0, 1])),
         calls.DiscardCalls(job, None, Ranges()),
-        calls.WriteBlob(adas.job.id, b"../" * 8, 0, b"x"),
+        calls.WriteBlobs(adas.job.id, [(b"../" * 8, 0, b"x")]),
         calls.AddCalls(adas.job.id, 1, calls.Raw(b"\x91\x90")),
     ]:
         with pytest.raises(jobyard.Refused):

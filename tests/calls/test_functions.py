@@ -154,6 +154,8 @@ def test_values_of_every_size_arrive_whole_and_large_ones_are_not_kept(pool, yar
     sizes = [0, *range(32_730, 32_780, 5), 65_536, 1 << 19, (1 << 19) + 20_000, 4 << 20, 9_000_001]
     values = [chance.randbytes(size) for size in sizes] + [bytearray(5 << 20), [str(n) for n in range(300_000)]]
     assert list(pool.map(same, values)) == values
+    mixed = [chance.randbytes(chance.choice([10, 40_000, 700_000])) for _ in range(150)]
+    assert list(pool.map(same, mixed)) == mixed
     larger_than_a_frame = chance.randbytes(1 << 20) * 70
     assert hashlib.md5(pool.submit(same, larger_than_a_frame).result()).digest() == (
         hashlib.md5(larger_than_a_frame).digest()

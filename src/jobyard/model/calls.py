@@ -15,6 +15,7 @@ INITIALIZER = b"0" * KEY_BYTES
 INLINE_BYTES = 32 << 10  # the largest pickle that travels in a row or a record
 BLOCK_BYTES = 1 << 19  # of a larger one
 MOST_BLOB_BYTES = 1 << 40
+MOST_BLOCKS = 64  # in one request, since each may be of another file
 
 # The descriptors of a resident process, after its three streams.
 ORDERS, ANSWERS, PERMITS, OWN_STDOUT, OWN_STDERR = range(3, 8)

@@ -38,14 +38,15 @@ class Packs:
 
     def sync(self) -> None:
         """Call before the commit that names what was appended."""
-        for path, (descriptor, size) in self._appending.items():
+        for descriptor, _ in self._appending.values():
             os.fdatasync(descriptor)
-            for folder in path.parents[:3] if size == 0 else ():
-                handle = os.open(folder, os.O_RDONLY)
-                try:
-                    os.fsync(handle)
-                finally:
-                    os.close(handle)
+        homes = {path.parent for path, (_, size) in self._appending.items() if size == 0}
+        for folder in {folder for home in homes for folder in (home, *home.parents[:2])}:
+            handle = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)
         while self._appending:
             os.close(self._appending.popitem()[1][0])
 

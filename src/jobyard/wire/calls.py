@@ -23,10 +23,8 @@ class AddCalls(AboutCalls):
     rows: Raw
 
 
-class WriteBlob(AboutCalls):
-    key: bytes
-    offset: int
-    data: bytes
+class WriteBlobs(AboutCalls):
+    blocks: list[tuple[bytes, int, bytes]]  # each with its blob's key, and its offset in that
 
 
 class SealCalls(AboutCalls):
@@ -65,6 +63,18 @@ class Harvest(Struct):
     ended: int
     open: bool
     finished: bool = False  # there is nothing more to hear
+
+
+class FetchResults(AboutCalls):
+    """Those that were too large for their records."""
+
+    tasks: Ranges
+    cursor: tuple[int, int, int] = (0, 0, -1)
+
+
+class ResultPage(Struct):
+    pieces: list[tuple[int, bytes]]  # each with its task's position
+    cursor: tuple[int, int, int] | None
 
 
 class DiscardCalls(AboutCalls):

@@ -15,7 +15,7 @@ from jobyard.client.calls import outcomes
 from jobyard.client.calls.outcomes import Broken, Outcome
 from jobyard.client.calls.pickling import Parts
 from jobyard.client.link import Link, new_id
-from jobyard.model.calls import KEY_BYTES, is_key
+from jobyard.model.calls import KEY_BYTES, MOST_BLOCKS, is_key
 from jobyard.model.codec import Text, encode
 from jobyard.model.errors import JobyardError, Refused, Unreachable
 from jobyard.model.ranges import Ranges, everything
@@ -167,8 +167,8 @@ class Exchange:
                 return False
             rows, blobs, size = self._rows, self._blobs, self._unsent_bytes
             self._rows, self._blobs = [], deque()
-        while blobs:
-            self._write_blob(*blobs.popleft())
+        for blocks in _uploads(blobs):
+            self._ask(calls.WriteBlobs(self.job, blocks), int)
         for page in _pages(rows):
             self._ask(calls.AddCalls(self.job, self._sent, Raw(encode(page))), int)
             self._sent += len(page)
@@ -176,12 +176,6 @@ class Exchange:
             self._unsent_bytes -= size
             self._progress.notify_all()
         return True
-
-    def _write_blob(self, key: bytes, parts: Parts) -> None:
-        offset = 0
-        for block in _blocks(parts):
-            self._ask(calls.WriteBlob(self.job, key, offset, cast(bytes, block)), int)  # spares a copy
-            offset += len(block)
 
     def _collect(self) -> None:
         request, job = calls.CollectCalls(self.job, 0, 0, 0), self.job
@@ -214,20 +208,18 @@ class Exchange:
 
     def _complete(self, records: list[Record]) -> Ranges:
         """Fetches the answers that were too large for these records, and returns whose they are."""
-        large = list(filter(outcomes.has_answered, records))
-        for record in large:
-            request, answer = requests.Output(Text(f"{self.job}.{record.position + 1}"), ("result",)), bytearray()
-            while True:
-                page = self._ask(request, requests.OutputPage)
-                for piece in page.pieces:
-                    answer += piece.data
-                if page.cursor is None:
-                    break
-                request.cursor = page.cursor
-            record.answer = cast(bytes, answer)
+        large = {record.position: bytearray() for record in records if outcomes.has_answered(record)}
+        request, page = calls.FetchResults(self.job, Ranges.of(large)), None
+        while large and (page is None or page.cursor):
+            page = self._ask(request, calls.ResultPage)
+            request.cursor = page.cursor or request.cursor
+            for position, piece in page.pieces:
+                large[position] += piece
+        for record in records:
+            record.answer = cast(bytes, large.get(record.position, b""))
         for record in filter(outcomes.never_started, records):
             self._failure = outcomes.without_processes(record, self.job)
-        return Ranges.of([record.position for record in large])
+        return request.tasks
 
     def _discard(self, results: Ranges, ended: Iterable[int]) -> None:
         blobs = [key for position in ended if (key := self._own_blobs.pop(position, None))]
@@ -276,16 +268,18 @@ def _pages(rows: list[Row]) -> Iterable[list[Row]]:
     yield rows[start:]
 
 
-def _blocks(parts: Parts) -> Iterable[memoryview]:
-    """Small parts are joined, and large ones cut up."""
-    gathered = bytearray()
-    for part in [memoryview(each) for each in parts]:
-        if len(part) < UPLOAD_BYTES:
-            gathered += part
-        if gathered and max(len(gathered), len(part)) >= UPLOAD_BYTES:
-            yield memoryview(gathered)
-            gathered = bytearray()
-        if len(part) >= UPLOAD_BYTES:
-            yield from (part[offset : offset + UPLOAD_BYTES] for offset in range(0, len(part), UPLOAD_BYTES))
-    if gathered:
-        yield memoryview(gathered)
+def _uploads(blobs: deque[tuple[bytes, Parts]]) -> Iterable[list[tuple[bytes, int, bytes]]]:
+    """Small blobs go together, and large ones in blocks. Each is let go of once it is sent."""
+    blocks, room = list[tuple[bytes, int, bytes]](), UPLOAD_BYTES
+    while blobs:
+        (key, parts), offset = blobs.popleft(), 0
+        for rest in [memoryview(part) for part in parts]:
+            while rest:
+                block, rest = rest[:room], rest[room:]
+                blocks.append((key, offset, cast(bytes, block)))  # it is encoded as bytes are, without their copy
+                offset, room = offset + len(block), room - len(block)
+                if not room or len(blocks) == MOST_BLOCKS:
+                    yield blocks
+                    blocks, room = [], UPLOAD_BYTES
+    if blocks:
+        yield blocks

@@ -9,7 +9,7 @@ from msgspec import Raw
 from jobyard.core import events
 from jobyard.core.events import Outcome
 from jobyard.core.state import Yard
-from jobyard.model.calls import MOST_BLOB_BYTES, BlobWritten, CallsAdded, Discarded, is_key
+from jobyard.model.calls import MOST_BLOB_BYTES, MOST_BLOCKS, BlobWritten, CallsAdded, Discarded, is_key
 from jobyard.model.codec import decode
 from jobyard.model.errors import Refused
 from jobyard.model.items import Calls
@@ -25,6 +25,7 @@ from jobyard.wire import calls
 PULSE_SECONDS = 5  # after which a client hears from the server, and is heard from again
 WITHDRAWAL_SECONDS = 10  # that a launcher has to say whether a call has started
 MOST_ROWS_BYTES = 8 << 20
+RESULT_BYTES = 2 << 20  # in one answer
 _FALLEN: tuple[State, ...] = ("failed", "cancelled", "skipped")
 
 
@@ -53,14 +54,15 @@ async def add(visit: Visit, request: calls.AddCalls) -> int:
     return await visit.server.pump.request(event, new_work=True, besides=[page])
 
 
-@answers(calls.WriteBlob, for_users=True)
-async def write_blob(visit: Visit, request: calls.WriteBlob) -> int:
+@answers(calls.WriteBlobs, for_users=True)
+async def write_blobs(visit: Visit, request: calls.WriteBlobs) -> int:
     step = await _step_of(visit, request.job)
-    require(is_key(request.key) and 0 <= request.offset < MOST_BLOB_BYTES, "a blob")
+    sound = all(is_key(key) and 0 <= offset < MOST_BLOB_BYTES for key, offset, _ in request.blocks)
+    require(sound and len(request.blocks) <= MOST_BLOCKS, "a blob")
     if not step.open:
         raise Refused(f"Job {step.job} takes no more calls.", f"`jobyard why {step.job}` says how it ended.")
-    written = BlobWritten(step.job, request.key, request.offset, request.data)
-    return await visit.server.pump.request(Outcome([written]), new_work=True)
+    written = Outcome([BlobWritten(step.job, *block) for block in request.blocks])
+    return await visit.server.pump.request(written, new_work=True)
 
 
 @answers(calls.SealCalls, for_users=True)
@@ -110,6 +112,13 @@ async def collect(visit: Visit, request: calls.CollectCalls) -> calls.Harvest:
     return await visit.server.disk(partial(_harvest, step.id, request))
 
 
+@answers(calls.FetchResults, for_users=True)
+async def fetch_results(visit: Visit, request: calls.FetchResults) -> calls.ResultPage:
+    step = await _step_of(visit, request.job)
+    require(_is_sound(request.tasks) and all(abs(each) < 2**62 for each in request.cursor), "a set of tasks")
+    return await visit.server.disk(partial(_results, step.id, request))
+
+
 @answers(calls.DiscardCalls, for_users=True)
 async def discard(visit: Visit, request: calls.DiscardCalls) -> int:
     step = await _step_of(visit, request.job)
@@ -145,6 +154,19 @@ def _started(yard: Yard, step: int) -> Ranges:
     """An allocation runs its tasks in order, so its oldest has started."""
     slots = yard.steps[step].slots.values() if step in yard.steps else ()
     return Ranges.of(next(iter(slot.batches.values())).open_tasks().bounds[0] for slot in slots if slot.batches)
+
+
+def _results(step: int, request: calls.FetchResults, store: Store) -> calls.ResultPage:
+    pieces, mark, room = list[tuple[int, bytes]](), request.cursor, RESULT_BYTES
+    for start, stop in request.tasks.runs():
+        mark, full = max(mark, (start, 0, -1)), True
+        while full and mark[0] < stop:
+            if room <= 0:
+                return calls.ResultPage(pieces, mark)
+            page = store.archive.chunks_in_order(request.job, step, mark, stop, ("result",), only=None)
+            pieces += [(chunk.position, chunk.data) for chunk in page.chunks]
+            mark, full, room = page.mark, page.full, room - sum(len(chunk.data) for chunk in page.chunks)
+    return calls.ResultPage(pieces, None)
 
 
 def _harvest(id: int, request: calls.CollectCalls, store: Store) -> calls.Harvest:
