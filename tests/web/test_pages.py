@@ -107,6 +107,33 @@ def test_tasks_are_filtered_searched_and_paged(yard, dashboard):
     assert "No such tasks" in dashboard.get("/jobs/1?find=neither").text
 
 
+def test_a_search_takes_parameters_names_of_steps_and_numbers(yard, dashboard):
+    steps = {
+        "fit": {"param": ["lr=1,2", "depth=3,4"], "command": ["true"]},
+        "plot": {"array": "2-20:2", "command": ["true"]},
+    }
+    (yard.folder / "job.yaml").write_text(json.dumps({"steps": steps}))
+    yard.submit("--hold", "-f", "job.yaml")
+    for text, names in {
+        "depth=4": ["fit/2", "fit/4"],
+        "2": ["fit/2", "fit/3", "fit/4", "plot/2"],
+        "plot/12": ["plot/12"],
+        "fit": ["fit/1", "fit/2", "fit/3", "fit/4"],
+    }.items():
+        assert tasks_on(dashboard.get(f"/jobs/1?find={text}")) == names
+
+
+def test_the_plot_follows_the_cpus_in_use(yard):
+    without_local_worker(yard)
+    yard.add_worker("c1", "--cpus", 4)
+    insight = yard.client().insight
+    job = submit_gated(yard, "--array", "1-3")
+    eventually(lambda: [(each.offered[-1], each.used[-1]) for each in insight.use(3600).pools] == [(4, 3)])
+    yard("cancel", job)
+    [use] = eventually(lambda: (pools := insight.use(3600).pools)[0].used[-1] == 0 and pools)
+    assert max(use.used) == 3
+
+
 def test_a_page_stays_small_whatever_its_job_holds(yard, dashboard):
     lines = b"".join(b"%d%s\n" % (number, b'"' * 60_000) for number in range(30))
     line = "head -c 300000 /dev/zero | tr '\\0' '\"' >&2; exit 1"
