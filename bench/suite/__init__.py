@@ -4,6 +4,7 @@ from bench.suite import (
     accounting,
     calls,
     core,
+    dashboard,
     faults,
     favours,
     gridengine,
@@ -49,4 +50,6 @@ BENCHMARKS = {
     "qsub-calls": gridengine.calls,
     "calls": calls.calls,
     "client": calls.client,
+    "pages": dashboard.pages,
+    "watched": dashboard.watched,
 }
