@@ -76,6 +76,21 @@ def test_temps_are_rebuilt_for_the_one_consumer_that_must_run(yard):
     assert not any(task.output for task in again["trim"].tasks + again["align"].tasks)
 
 
+def test_a_consumer_waits_for_the_temps_that_its_sibling_has_rebuilt(yard):
+    yard.add_worker("c1", cpus=2)
+    trim = step("trim", writes="temp", cache=True)
+    job = yard.submit_steps(trim, step("align", 2, after(trim)))
+    yard.run_until_idle()
+    yard.network.partition("c1")
+    again = yard.send(job.again())
+    again["align"].tasks[1].steer("hold")  # so that the two are looked at one after the other
+    yard.network.heal("c1")
+    yard.advance(0.5)
+    again.steer("release")
+    yard.run_until_idle()
+    assert (causes(again["trim"]), causes(again["align"])) == ([["cached", "ok"]], [["ok"]] * 2)
+
+
 def test_a_mended_sample_alone_is_redone(yard):
     yard.add_worker("c1")
     job = run_pipeline(yard)

@@ -19,7 +19,7 @@ from jobyard.model.resources import Resources
 from jobyard.model.sharing import OWNER, Queue, ReservationTerms
 from jobyard.model.units import MILLI
 from tests.simulator import chaos, drafts
-from tests.simulator.chaos import CALM_SECONDS, LAB, Chaos
+from tests.simulator.chaos import LAB, Chaos
 from tests.simulator.promises import require
 from tests.simulator.server import Request
 from tests.simulator.services import Service
@@ -91,7 +91,7 @@ class Crowd(Chaos):
                 world.witness.warden.allocations or any(each.live or each.kept.requisitions for each in engines)
             )
 
-        require(world.clock.run(CALM_SECONDS, is_empty), "no allocation and no engine's job is left")
+        require(world.clock.run(chaos.CALM_SECONDS, is_empty), "no allocation and no engine's job is left")
 
     def mend(self):
         """What only users can put right."""
