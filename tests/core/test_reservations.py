@@ -40,6 +40,23 @@ def test_it_keeps_memory_and_cards_for_its_tasks(yard):
     assert [job.counts.get("running") for job in (hungry, graphic, inside)] == [None, 1, 1]
 
 
+def test_a_slot_on_its_card_is_given_up_though_another_card_is_free(yard):
+    yard.add_worker("c1", cpus=4, gpu_ids=("0", "1"))
+    outside = yard.submit(100, gpus=1000, seconds=10, time=Ladder(20, 20), max_running=1)
+    inside = yard.submit(1, gpus=1000, reservation=yard.reserve(100, gpus=1, starts_in=35))
+    yard.advance(60)
+    assert (inside.counts, {attempt.cause for attempt in outside.attempts}) == ({"succeeded": 1}, {"ok"})
+
+
+def test_a_preemptible_task_does_not_start_just_to_be_evicted(yard):
+    yard.add_worker("c1", cpus=2)
+    yard.add_queue("night", preemptible=True)
+    night = yard.submit(2, seconds=100, queue="night")
+    yard.reserve(100, starts_in=20)
+    yard.advance(30)
+    assert [attempt.cause for attempt in night.attempts] == ["preempted"]
+
+
 def test_a_whole_host_is_the_smallest_that_will_do(yard):
     for name, cpus in (("large", 8), ("small", 2), ("middling", 4)):
         yard.add_worker(name, cpus=cpus)

@@ -23,8 +23,8 @@ def play():
         yard.submit(4, seconds=20, user="ann")
         yard.submit(2, seconds=20, needs=("db",), queue="small")
         yard.run_until_idle()
-        yard.submit(8, seconds=50, queue="night")
-        yard.submit(8, seconds=2, reservation=yard.reserve(100, cpus=2), where="host == 'c1'")
+        yard.submit(4, seconds=50, queue="night")
+        yard.submit(8, seconds=40, reservation=yard.reserve(1000, cpus=2), where="host == 'c1'")
         yard.run_until_idle()
     finally:
         yard.server.store.close()

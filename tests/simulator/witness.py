@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from jobyard.core.events import Arrived, Heard, Send, Steered
 from jobyard.model import stored
 from jobyard.model.changes import Accounted, Concluded, Found, JobAdded, WorkerRemoved
-from jobyard.model.orders import Leave
+from jobyard.model.orders import Leave, Recall, Run
 from jobyard.model.tasks import UNFINISHED
 from tests.simulator.files import WRONG
 from tests.simulator.lineage import Lineage
@@ -126,6 +126,11 @@ class Witness:
         if isinstance(event, Heard | Arrived):
             id = event.worker if isinstance(event, Heard) else event.hello.worker
             self._heard[id] = self._clock.now
+        if not isinstance(event, Arrived):  # or else they are repeats
+            orders = [effect.order for effect in outcome.effects if isinstance(effect, Send)]
+            sent = {order.batch for order in orders if isinstance(order, Run)}
+            evicted = {order.batch for order in orders if isinstance(order, Recall) and order.stop == "preempted"}
+            require(not sent & evicted, "nothing is evicted as it is handed out", sent & evicted)
         for change in outcome.changes:
             if isinstance(change, stored.Worker):
                 self._leases[change.id] = change.lease

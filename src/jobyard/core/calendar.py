@@ -119,14 +119,15 @@ def room_for(
         if each.start <= yard.now:
             room = room.within(unreserved(yard, worker, yard.now, staying))
         elif each.start < yard.now + _stay(step, history):
-            lasting = (slot for slot in staying if outstays(yard, slot, each.start))
+            lasting = (slot for slot in staying if outstays(yard, slot, each.start, step.evictable))
             room = room.within(unreserved(yard, worker, each.start, lasting))
     return room
 
 
-def outstays(yard: Yard, slot: Slot, moment: float) -> bool:
-    """It may still be there then, and cannot simply be evicted."""
-    gives_way = slot.step.evictable or (is_brief(yard, slot) and not slot.step.policy.no_rerun)
+def outstays(yard: Yard, slot: Slot, moment: float, among_evictables: bool = False) -> bool:
+    """It may still be there then, and cannot simply be evicted. Of evictable tasks, the newcomer would go first."""
+    evictable = slot.step.evictable and not among_evictables
+    gives_way = evictable or (is_brief(yard, slot) and not slot.step.policy.no_rerun)
     return not gives_way and latest_end(yard, slot) > moment
 
 

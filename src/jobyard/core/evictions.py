@@ -68,7 +68,12 @@ def _before_reservation(yard: Yard, worker: Worker, reservation: Reservation) ->
     outside = (slot for slot in worker.slots.values() if not (slot.allocation.reservation or slot.stopping))
     staying = sorted(
         (slot for slot in outside if moment == yard.now or calendar.latest_end(yard, slot) > moment),
-        key=lambda slot: (not slot.step.policy.no_rerun, slot.step.evictable, -_age(yard, slot)),
+        key=lambda slot: (
+            not slot.step.policy.no_rerun,
+            calendar.is_brief(yard, slot),
+            slot.step.evictable,
+            -_age(yard, slot),
+        ),
     )
     for slot in reversed(staying.copy()):
         room = calendar.unreserved(yard, worker, moment, staying)

@@ -161,7 +161,8 @@ def _fits_in_time(
 ) -> bool:
     if held and not held.admits(yard, claim, standing):
         return False
-    return _room_for(yard, worker, claim, standing, without).fits(claim.needs.resources)
+    room, offer = _room_for(yard, worker, claim, standing, without), worker.stored.offer
+    return room.fits(claim.needs.resources) and all(room.has_cards_of(offer, slot.allocation) for slot in without)
 
 
 def _fill(yard: Yard, worker: Worker) -> None:

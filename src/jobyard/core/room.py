@@ -59,6 +59,11 @@ class Room(Struct, frozen=True, cache_hash=True):
         short_of_memory = self.mem < 0 < taken.resources.mem
         return self.cpus < 0 or short_of_memory or any(free < 0 and card in taken.gpu_ids for card, free in cards)
 
+    def has_cards_of(self, offer: Offer, taken: Allocation) -> bool:
+        """An allocation cannot change cards, however many others are free."""
+        cards = zip(offer.gpu_ids, self.cards, strict=True)
+        return all(free >= min(taken.resources.gpus, MILLI) for card, free in cards if card in taken.gpu_ids)
+
     def fits(self, needed: Resources) -> bool:
         return (
             needed.cpus <= self.cpus
