@@ -47,9 +47,11 @@ scenario_bad_usage() {
 scenario_bad_values() {
     script true
     for options in '-t 1,3,8' '-t 0-3' '-t x' '-N 1abc' '-N a/b' '-N a:b' '-p 2000' '-j maybe' '-m x' '-tc 3' \
-        '-l h_vmem=abc' '-l h_rt=5:00' '-pe smp x' '-hold_jid_ad 1'; do
+        '-l h_vmem=abc' '-l h_rt=5:00' '-pe smp x' '-hold_jid_ad 1' '-hold_jid 9999999.1-3:1'; do
         run qsub -h $options job.sh
     done
+    run qsub -h -hold_jid '' job.sh
+    run qdel 9999999.
 }
 
 scenario_default_names() {

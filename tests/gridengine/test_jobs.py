@@ -41,7 +41,7 @@ def test_a_job_can_submit_another(ge):
 
 def test_each_task_has_a_fresh_tmp_under_both_names(ge):
     job = ge.submit("-sync", "y", "-t", "1-6", "-tc", "1", script='set -eC; [ "$TMP" = "$TMPDIR" ]; : > "$TMP/mark"')
-    assert ge.accounted(job, "exit_status") == ["0"] * 6
+    assert ge.accounted(f"{job}.1-6:1", "exit_status") == ["0"] * 6  # by the id that `-terse` prints
 
 
 def test_any_interpreter_and_any_bytes(ge):

@@ -23,7 +23,7 @@ _TROUBLES = {
 
 
 def details(client: LeanClient, words: list[str], as_xml: bool) -> int:
-    selectors = [job if (job := word.partition(".")[0]).isdigit() else word for word in words]
+    selectors = list(map(selection.without_tasks, words))
     rosters = client.find(selectors, everyone=True)
     entries: dict[int, list[Entry]] = {}
     for found in rosters:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from jobyard.client.lean import LeanClient
 from jobyard.model.particulars import Particulars, Run
 from jobyard.model.records import RUSAGE_FIELDS
-from jobyard.qcommands import notes, site, values
+from jobyard.qcommands import notes, selection, site, values
 from jobyard.qcommands.options import MAYBE, only_options
 from jobyard.qcommands.output import RULE, Failure, one_word, show, size
 
@@ -41,7 +41,7 @@ def qacct(words: list[str]) -> int:
 
         show(totals(given, since, until))
         return 0
-    client, selector, found = LeanClient(), given["-j"] or "*", False
+    client, selector, found = LeanClient(), selection.without_tasks(given["-j"]) or "*", False
     me = client.me()
     for job in client.ever_submitted(selector):
         owner = site.owner_shown(job.user, me)

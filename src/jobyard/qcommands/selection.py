@@ -42,8 +42,8 @@ def read(words: list[str], arities: Mapping[str, int]) -> tuple[list[Option], li
         for option in found:
             if option[0] != "-t":
                 options.append(option)
-            elif not latest:
-                raise Failure("found lone -t option: give a job before it")
+            elif not (latest and option[1]):
+                raise Failure("found lone -t option: give a job before it, and tasks after it")
             for choice in latest if option[0] == "-t" else ():
                 choice.tasks = option[1]
         choices += (latest := [_choice(word) for word in listed("".join(words[:1]))])
@@ -54,8 +54,14 @@ def read(words: list[str], arities: Mapping[str, int]) -> tuple[list[Option], li
 
 
 def _choice(word: str) -> Choice:
-    job, _, tasks = word.partition(".")
+    job, dot, tasks = word.partition(".")
+    if job.isdigit() and dot and not tasks:  # `$JOB.$TASK` with no task must not mean them all
+        raise Failure(f'error: ERROR! "{word}" is an invalid job-task identifier')
     return Choice(job, tasks) if job.isdigit() else Choice(word)
+
+
+def without_tasks(word: str) -> str:
+    return job if (job := word.partition(".")[0]).isdigit() else word
 
 
 def users_in(options: list[Option]) -> list[str]:

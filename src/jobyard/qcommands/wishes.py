@@ -40,8 +40,8 @@ _NOT_IN_NAMES = {":": "Colon", "@": "AT", "\\": "Backslash", "*": "Asterisk", "?
 
 
 class Unsupported(Failure):
-    def __init__(self, option: Option, reason: str) -> None:
-        super().__init__(f"qsub: Jobyard cannot honour {' '.join(option)}: {reason}. Leave it out.", BAD_USAGE)
+    def __init__(self, option: Option, reason: str, cure: str = "Leave it out.") -> None:
+        super().__init__(f"qsub: Jobyard cannot honour {' '.join(option)}: {reason}. {cure}", BAD_USAGE)
         self.reason = reason
 
 
@@ -101,8 +101,10 @@ class Wishes:
                 self.paths[name] = values.path(argument)
             case "-q" if self.on("-soft"):
                 return "it is a soft request"
-            case "-q" | "-hold_jid" | "-hold_jid_ad":
+            case "-q":
                 self.lists.setdefault(name, []).extend(listed(argument))
+            case "-hold_jid" | "-hold_jid_ad":
+                self.lists.setdefault(name, []).extend(_awaited(option))
             case "-v":
                 self.variables |= values.assignments(argument)
             case "-pe":
@@ -127,6 +129,18 @@ class Wishes:
 def _asked(text: str) -> list[tuple[str, str | None]]:
     """Grid Engine takes spaces between resources too."""
     return values.assignments(text if "'" in text or '"' in text else ",".join(text.split()))
+
+
+def _awaited(option: Option) -> list[str]:
+    """A name that means no job holds nothing, so what was meant as more than a name must not pass for one."""
+    if not option[1]:
+        raise Failure(f'qsub: Wrong jid_hold list format "" specified to {option[0]} option', BAD_VALUE)
+    if not set(option[1]).isdisjoint("|&!"):
+        raise Unsupported(option, "jobs are listed with commas, and patterns have only *, ? and []", "Write it so.")
+    for word in (words := listed(option[1])):
+        if word[0].isdigit() and not word.isdigit() and set(word) <= set("0123456789.:-"):  # as from `-terse -t`
+            raise rejected(f'denied: job "{word}" not found')
+    return words
 
 
 def _tasks(text: str) -> range:
