@@ -35,6 +35,20 @@ def test_the_login_profile_reaches_a_clean_job_but_does_not_undo_what_was_passed
     )
 
 
+@pytest.mark.parametrize(("options", "site"), [((), "lab"), (("-V",), "")])
+def test_functions_of_the_profile_arrive_whatever_else_is_in_it(ge, options, site):
+    (ge.home / ".bash_profile").write_text(
+        "shopt -s extglob\n_complete() { case $1 in @(a|b)) ;; esac; }\n"
+        "conda() { echo conda $1; }\nexport SITE=lab\nsleep 1000 &\n"
+    )
+    assert ge.output_of('#!/bin/bash\nconda activate; echo "$SITE"', *options) == f"conda activate\n{site}\n"
+
+
+def test_a_first_line_that_the_kernel_would_misread_is_honoured(ge):
+    for line in ("#!/bin/bash -eo pipefail", "#!/bin/bash -e -u  # strict", "#! /usr/bin/env bash -e"):
+        assert ge.output_of(f"{line}\n[[ $- = *e* ]] && echo strict") == "strict\n"
+
+
 def test_a_job_can_submit_another(ge):
     assert "Job 2 exited with exit code 0." in ge.output_of("qsub -sync y -b y true")
 

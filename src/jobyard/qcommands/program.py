@@ -19,11 +19,14 @@ _PATH = b"/usr/local/bin:/bin:/usr/bin"
 _SCRIPT, _HOST_FILE = b"job_script", b"pe_hostfile"
 _JOB, _HOST, _FOLDER, _SLOTS = Field(JOB_ID), Field(HOST_NAME), Field(placed.FOLDER), Field(placed.CPUS)
 _NEVER_INHERITED = (b"TMPDIR", b"PE", b"PE_HOSTFILE")
-# What a login shell prints of itself on descriptor 3. Functions such as `module` travel too.
-_PRINT_PROFILE = {
-    False: "export -p >&3",
-    True: "{ declare -fx $(compgen -A function); export -p; declare -f; } >&3",
-}
+# What a login shell prints of itself, in pieces that end with a NUL: one that cannot be read back spoils no other.
+_PRINT_EXPORTS = r'export -p; printf "\0";'
+_PRINT_FUNCTIONS = r'for f in $(compgen -A function); do declare -f "$f"; printf "export -f %q\0" "$f"; done;'
+# Through a file, as a pipe would be kept open by whatever the profile leaves running.
+_READ_PROFILE = (
+    """set -- "$PATH" "$TMPDIR/.profile"; {shell} -l -c '{{ {printing} }} >&3' 3>"$2" >&2; """
+    """while read -rd ''; do eval "$REPLY"; done <"$2" 2>/dev/null; export PATH={path}"""
+)
 
 
 class Launch:
@@ -98,7 +101,8 @@ class Launch:
         if words := os.fsencode(self._wishes.paths.get("-S", "")).split():
             return words
         first_line = (self._script or b"").partition(b"\n")[0]
-        return (first_line.startswith(b"#!") and first_line[2:].strip().split(maxsplit=1)) or [_SHELL]
+        # More lenient than the kernel, as nothing ever read this line: `#!/bin/bash -eo pipefail  # strict`.
+        return (first_line.startswith(b"#!") and first_line[2:].partition(b"#")[0].split()) or [_SHELL]
 
     def _argv(self) -> tuple[Template, ...]:
         interpreter = [(word,) for word in self._interpreter()]
@@ -110,12 +114,13 @@ class Launch:
 
     def _profile(self) -> bytes:
         """Grid Engine starts a login shell for each task. Here one serves all the tasks that follow each other."""
-        if self._wishes.on("-V") or not self._in_shell:
+        passed, bash = self._wishes.on("-V"), b"bash" in map(os.path.basename, self._interpreter())
+        printing = _PRINT_EXPORTS * (not passed) + _PRINT_FUNCTIONS * bash  # `-V` brings no `module` or `conda`
+        if not (printing and self._in_shell):
             return b""
-        bash = any(os.path.basename(word.split()[0]) == b"bash" for word in self._interpreter())
-        login = f"{'bash' if bash else '/bin/sh'} -l -c '{_PRINT_PROFILE[bash]}' 3>&1 >&2"
-        path = '"$1"' if "PATH" in self._wishes.variables else f'{shlex.quote(os.fsdecode(self._shims))}:"$PATH"'
-        return os.fsencode(f'set -- "$PATH"; eval "$({login})" 2>/dev/null; export PATH={path}')
+        shims = "" if passed or "PATH" in self._wishes.variables else shlex.quote(os.fsdecode(self._shims))
+        path = f'{shims}:"$PATH"' if shims else '"$1"'
+        return os.fsencode(_READ_PROFILE.format(shell="bash" if bash else "/bin/sh", printing=printing, path=path))
 
     def _asked_for(self) -> dict[bytes, Template]:
         own = self._submitter.env

@@ -64,8 +64,8 @@ def show_tasks(numbers: range) -> str:
 
 
 def slots(text: str) -> tuple[int, int]:
-    """The least and the most, from `4`, `2-8`, `-8` or `2-`."""
-    least, dash, most = text.partition("-")
+    """The least and the most, from `4`, `2-8`, `-8` or `2-`. Of a list of those, the first will do."""
+    least, dash, most = text.partition(",")[0].partition("-")
     if not (least or most):
         raise ValueError(text)
     ends = whole(least or "1", least=1), whole(most or (str(_MOST) if dash else least), least=1)
@@ -94,6 +94,6 @@ def assignments(text: str) -> list[tuple[str, str | None]]:
 def path(text: str) -> str:
     """From `[[host]:]path,...`. Hosts are another site's, so the path that names none is taken, or else the first."""
     choices = [part.partition(":") for part in text.split(",")]
-    if not any(colon and "/" not in host for host, colon, _ in choices):
-        return text
+    if not any(colon and "/" not in host and not (host[-1:] + rest[:2]).isdigit() for host, colon, rest in choices):
+        return text  # a time of day in a file's name included
     return next((rest or host for host, colon, rest in choices if not (colon and host)), choices[0][2])
