@@ -69,6 +69,17 @@ def test_jobs_sent_to_another_cluster_are_listed_and_cancelled_there(engine, tmp
     assert ["--clusters=far" in call for call in others] == [True, True]
 
 
+def test_the_servers_job_is_not_given_a_workers_sizes(engine, tmp_path):
+    sizes = "--exclusive --gres gpu:a100:2 --gpus-per-node=2 -c8 -N 2 --mem-per-cpu=4G --mem 9G --exclusive=user"
+    kept = "-A lab --nodelist=c1 --exclude c2 -C ib --nice=5"
+    slurm = engine("slurm", "echo 12", "-p", "gpu", *sizes.split(), *kept.split())
+    for is_worker in (True, False):
+        asyncio.run(slurm.submit(Submission("jy-1", "/s.sh", "/s.log", cpus=1, is_worker=is_worker)))
+    workers, servers = (tmp_path / "calls").read_text().splitlines()
+    assert f"--cpus-per-task=1 -p gpu {sizes} {kept} --job-name" in workers
+    assert f"--cpus-per-task=1 -p gpu {kept} --job-name" in servers
+
+
 @pytest.mark.parametrize("printed", ["", "<comunication_error>no</comunication_error>", "<job_info><queue_info>"])
 def test_what_is_no_whole_listing_is_not_an_empty_one(engine, printed):
     with pytest.raises(EngineError):

@@ -66,6 +66,14 @@ def test_the_server_moves_to_its_successor_while_a_job_runs_and_every_task_runs_
     eventually(lambda: not couriers(yard))
 
 
+def test_the_server_moves_into_a_pool_whose_memory_is_asked_for_by_the_cpu(yard, slurm):
+    yard("server", "start", "--listen", "127.0.0.1:0")
+    yard("pool", "add", "slurm", "--", "--mem-per-cpu=100M")  # which sbatch refuses beside --mem
+    [server] = yard.lines("server", "start", "--in-pool", "slurm")
+    assert server["engine_job"] in slurm.jobs()
+    yard("server", "stop")
+
+
 def test_while_the_successor_is_queued_commands_wait_and_say_so(yard, slurm):
     add_pool(yard)
     server = move_in(yard)

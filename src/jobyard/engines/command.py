@@ -26,7 +26,6 @@ class Command(Engine):
             minutes=math.ceil(seconds / 60) or "",
             priority="" if job.priority is None else job.priority,
             queue=job.queue,
-            after=job.after,
         )
         return id_in(printed, r"(\w[\w.@/\[\]-]{0,199})", "the --submit line")
 

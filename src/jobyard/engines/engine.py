@@ -38,6 +38,7 @@ class Submission:
     queue: str = ""
     after: str = ""  # the id of a job that must have ended, in any way
     place: str = ""  # the host, for ssh
+    is_worker: bool = True  # else the sizes among the pool's arguments are not meant for it
 
     @property
     def plain_log(self) -> str:

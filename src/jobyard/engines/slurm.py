@@ -19,6 +19,11 @@ _HOPELESS = re.compile(
     r"PartitionTimeLimit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|DependencyNeverSatisfied"
     r"|(Assoc|QOS)Max\w+PerJob\w*|launch.failed.requeued.held"
 )
+# Among arguments that each follow a NUL.
+_SIZE = re.compile(
+    r"\0--exclusive[^\0]*"
+    r"|\0(-[cGnN]\0?|--(cpus-per|gpus?|gres|mem|mincpus|nodes|ntasks)(-[\w-]+)?[=\0])[^\0]+"
+)
 
 
 class Slurm(Engine):
@@ -39,7 +44,8 @@ class Slurm(Engine):
             "partition": job.queue,
             "dependency": job.after and f"afterany:{job.after}",
         }
-        argv = ["--nodes=1", "--ntasks=1", *_options(sizes), *self.settings.arguments, *_options(essentials)]
+        own = self.settings.arguments if job.is_worker else _less_sizes(self.settings.arguments)
+        argv = ["--nodes=1", "--ntasks=1", *_options(sizes), *own, *_options(essentials)]
         printed = await self.run("sbatch", *argv, "--parsable", "--no-requeue", job.script)
         return id_in(printed, r"(?:Submitted batch job )?([0-9]+)(?:;\S+| on cluster \S+)?", "sbatch")
 
@@ -61,6 +67,10 @@ class Slurm(Engine):
 
 def _options(values: Mapping[str, object]) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value]
+
+
+def _less_sizes(arguments: Sequence[str]) -> list[str]:
+    return _SIZE.sub("", "\0".join(["", *arguments])).split("\0")[1:]
 
 
 def _listed(id: str, name: str, state: str, reason: str) -> Listed:

@@ -65,8 +65,9 @@ class Posting:
         write_whole(exports, scripts.exports(server))
         write_whole(script, scripts.on_cluster(server, [home.path, "{}", "--job", name], home.path, exports, home.log))
         memory = min(MEMORY, pool.mem or MEMORY)
+        job = Submission(name, script, home.log, 1, memory, time=pool.time, after=after, is_worker=False)
         try:
-            id = await self._engine.submit(Submission(name, script, home.log, 1, memory, time=pool.time, after=after))
+            id = await self._engine.submit(job)
         except EngineError as error:
             raise self._refusal("cannot be submitted", error) from None
         finally:
