@@ -144,6 +144,16 @@ def test_a_test_starts_one_worker_and_lets_it_go(yard):
     assert (len(pool.submissions), pool.live, pool.kept.stored.places[""].host) == (1, [], "hpc-node0")
 
 
+@pytest.mark.parametrize("terms", [{"max_workers": 1}, {"places": ("a", "b"), "max_workers": 2}])
+def test_a_test_of_a_busy_pool_adds_no_worker_to_it(yard, terms):
+    pool = yard.add_pool(cpus=1000, **terms)
+    job = yard.submit(10, seconds=1000)
+    yard.advance(10)
+    pool.steer("test")
+    yard.advance(60)
+    assert (len(pool.live), job.counts["running"]) == (terms["max_workers"],) * 2
+
+
 def test_named_hosts_get_a_worker_each_and_one_that_is_down_holds_up_no_other(yard):
     pool = yard.add_pool(places=("a", "b", "c"), max_workers=3, proves_death=False)
     pool.down.add("a")

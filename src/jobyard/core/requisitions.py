@@ -104,7 +104,7 @@ def on_worker_came(yard: Yard, worker: Worker) -> None:
         yard.dismiss(worker)
     else:
         requisition.state, requisition.reason = "serving", ""
-    if requisition.trial and pool.stored.terms.per_task:  # it is sized to no task
+    if requisition.trial and not _may_serve(pool, requisition):
         yard.dismiss(worker)
     requisition.worker = worker.id
     yard.store(requisition)
@@ -114,6 +114,13 @@ def on_worker_came(yard: Yard, worker: Worker) -> None:
     if not requisition.needs or Room.left(offer).fits(requisition.needs):
         forgive(pool.stored.places.get(record_key(requisition.place, requisition.step), place))
     yard.store(pool.stored)
+
+
+def _may_serve(pool: PoolState, trial: Requisition) -> bool:
+    """A test's worker is sized to no task, and is asked for even if the pool or its host has all that it may."""
+    others = [each.place for each in pool.requisitions.values() if each is not trial and each.state != "unwanted"]
+    terms = pool.stored.terms
+    return not (terms.per_task or len(others) >= terms.max_workers or (trial.place and trial.place in others))
 
 
 def on_worker_gone(yard: Yard, worker: Worker) -> None:
