@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import jobyard
 from tests.engines.support import add_pool, await_no_workers, pool_of
 from tests.support.hosts import let_go, started, submit_gated
 from tests.support.yard import eventually
@@ -96,6 +97,17 @@ def test_stillborn_workers_pause_the_pool_and_leave_their_logs(yard, stand_in):
     yard("pool", "resume", "slurm")
     yard("wait", job)
     assert (pool_of(yard)["state"], pool_of(yard)["reason"]) == ("active", "")
+
+
+def test_a_tests_worker_that_has_left_is_still_shown_with_its_offer(yard, stand_in):
+    stand_in.set("before-squeue", "exit 1")  # so that its job is not seen to end
+    add_pool(yard, "slurm", "--cpus", 2)
+    with jobyard.Client(yard.home) as client:
+        looks = client.pools.test("slurm")
+        next(looks)
+        eventually(lambda: [worker["state"] for worker in pool_of(yard)["workers"]] == ["leaving"])
+        *_, [trial] = looks
+    assert (trial.state, trial.cpus) == ("passed", 2)
 
 
 def test_a_pool_whose_engine_has_gone_can_be_removed_by_force(yard, stand_in):

@@ -105,7 +105,8 @@ def test_a_host_that_is_down_holds_up_no_other(yard, sshd):
     assert (down["host"], down["state"], ada["host"], ada["state"]) == ("down", "failed", "ada", "passed")
     assert "Connection refused" in down["last_words"]
     assert yard("run", "--", "printenv", "JOBYARD_HOST").stdout == b"ada\n"
-    assert pool_of(yard)["state"] == "active" and "down" in pool_of(yard)["reason"]
+    pool = pool_of(yard)
+    assert pool["state"] == "active" and pool["reason"].startswith("down: ") and "Connection refused" in pool["reason"]
 
 
 def test_a_host_without_jobyard_is_told_how_to_get_it(yard, sshd):

@@ -73,7 +73,7 @@ def note_mishap(yard: Yard, pool: PoolState, requisition: Requisition, reason: s
     place = kept.places.setdefault(record_key(requisition.place, requisition.step), Place())
     kept.mishaps = [
         *kept.mishaps[1 - MISHAPS_KEPT :],
-        Mishap(requisition.name, requisition.engine_id, reason, yard.now),
+        Mishap(requisition.name, requisition.engine_id, reason, yard.now, requisition.place),
     ]
     if not place.failures or requisition.asked_at >= place.not_before:
         place.failures += 1

@@ -65,6 +65,7 @@ class Mishap(Struct, frozen=True):
     engine_id: str
     reason: str
     at: float
+    place: str = ""
 
 
 class Place(Struct, omit_defaults=True):

@@ -51,12 +51,13 @@ def trials(yard: Yard, pool: PoolState, last: int, dossiers: Dossiers) -> list[P
     hosts, mishaps = stored.terms.places or ("",), {mishap.requisition: mishap for mishap in stored.mishaps}
     for number, host in enumerate(hosts, last - len(hosts) + 1):
         name, place = f"{stored.name}-{number}", stored.places.get(host, Place())
+        requisition = pool.requisitions.get(name)
         if name in mishaps:
             trial = _failed(mishaps[name], dossiers)
-        elif requisition := pool.requisitions.get(name):
+        elif requisition and (not requisition.worker or requisition.worker in yard.workers):
             trial = _asked(yard, requisition, dossiers)
             trial.state = "passed" if requisition.worker else trial.state
-        elif place.offer and not place.failures:  # it has come and gone between two looks
+        elif place.offer and (requisition or not place.failures):  # it has come and gone between two looks
             trial = _offering(_worker(name, "", dossiers), place.host, place.offer)
             trial.state = "passed"
         else:
@@ -70,8 +71,10 @@ def complete(pools: list[PoolInfo], dossiers: Dossiers) -> None:
     """On the store's thread. The core knows that a worker did not come, and only its log knows why."""
     for pool in (pool for pool in pools if pool.failures):
         read_dossiers(pool.failures, dossiers)
-        if (latest := pool.failures[-1]).last_words and pool.reason == latest.reason:
-            pool.reason += ": " + "; ".join(latest.last_words.splitlines()[-2:])
+        for latest in {failure.host: failure for failure in pool.failures}.values():
+            said = f"{latest.host}: " * bool(latest.host) + latest.reason
+            if words := "; ".join(latest.last_words.splitlines()[-2:]):
+                pool.reason = f"; {pool.reason}; ".replace(f"; {said}; ", f"; {said}: {words}; ")[2:-2]
 
 
 def read_dossiers(workers: list[PoolWorker], dossiers: Dossiers) -> None:
@@ -97,7 +100,7 @@ def _worker(name: str, engine_id: str, dossiers: Dossiers) -> PoolWorker:
 
 def _failed(mishap: Mishap, dossiers: Dossiers) -> PoolWorker:
     worker = _worker(mishap.requisition, mishap.engine_id, dossiers)
-    worker.reason = mishap.reason
+    worker.reason, worker.host = mishap.reason, mishap.place
     return worker
 
 
