@@ -112,7 +112,7 @@ def test_the_values_in_a_users_line_stay_text_and_one_failure_spares_no_job(engi
         ("slurm", [], {"cpus": "0"}, "out of range"),
         ("slurm", [], {"mem": "16"}, "no unit"),
         ("slurm", [], {"name": "../x"}, "cannot be a pool's name"),
-        ("slurm", [], {"host": "a"}, "only for pools of kind ssh"),
+        ("slurm", [], {"host": ["a"]}, "--host is only for pools of kind ssh"),
         ("gridengine", ["-l", "arch=x,h_rt=60"], {}, "before the `--`"),
         ("ssh", [], {}, "needs --host"),
         ("ssh", [], {"host": "-oProxyCommand=x"}, "not HOST"),

@@ -110,6 +110,14 @@ def test_a_tests_worker_that_has_left_is_still_shown_with_its_offer(yard, stand_
     assert (trial.state, trial.cpus) == ("passed", 2)
 
 
+def test_nobody_is_advised_to_start_a_worker_on_a_login_node(yard, stand_in):
+    add_pool(yard, "slurm", "--cpus", 1)
+    eventually(lambda: not yard.lines("host", "list"))
+    job = yard.submit("--cpus", 4, "--wait-for-hosts", "--", "true")
+    for advice in (yard("host", "list").stdout, yard("why", job).stdout):
+        assert b"jobyard pool list" in advice and b"jobyard worker" not in advice
+
+
 def test_a_pool_whose_engine_has_gone_can_be_removed_by_force(yard, stand_in):
     stand_in.set("hold")
     add_pool(yard, "slurm")

@@ -97,7 +97,8 @@ def _unplaced(yard: Yard, step: Step, needs: Needs, history: History) -> Reason:
         starts = ("jobyard worker", "jobyard server start --local-worker")
         return Reason("waiting", "hosts", "no worker has joined yet", next=starts)
     if lack := prospects.unmet(yard, needs, life):
-        return Reason("waiting", "hosts", lack, next=("jobyard host list", *_asking_less(yard, needs)))
+        listing = "jobyard pool list" if yard.pools and needs.user == OWNER else "jobyard host list"
+        return Reason("waiting", "hosts", lack, next=(listing, *_asking_less(yard, needs)))
     trusted = [each for each in yard.workers.values() if takes(yard, each, needs) and not probations(step, each.host)]
     pools = list(dict.fromkeys(pool for pool, _ in prospects.sources(yard, needs, life)))
     news = tuple(line for pool in pools[:SHOWN] for line in _news_of(yard, pool, step))

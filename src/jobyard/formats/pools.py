@@ -97,7 +97,7 @@ def _check_options_fit(kind: str, given: Given) -> None:
             if kind == owner and key not in given:
                 raise Refused(f"A pool of kind {kind} needs --{key}.", "See: jobyard pool add --help")
             if kind != owner and key in given:
-                raise given[key].refused(f"that is only for pools of kind {owner}", "Leave it out.")
+                raise Refused(f"--{key} is only for pools of kind {owner}.", "Leave it out.")
     if kind == "ssh" and is_on(given, "per_task"):
         raise Refused("--per-task needs a scheduler, and ssh hosts have none.", "Leave it out.")
 

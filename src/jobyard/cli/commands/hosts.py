@@ -1,5 +1,7 @@
 """`host` and `courier`."""
 
+from contextlib import suppress
+
 import click
 
 from jobyard.cli import options, streams
@@ -8,6 +10,7 @@ from jobyard.cli.tables import Column, table
 from jobyard.cli.text import printable
 from jobyard.cli.usage import Command, Group
 from jobyard.client import Client
+from jobyard.model.errors import Refused
 from jobyard.model.units import show_size
 from jobyard.model.views import HostInfo
 
@@ -45,11 +48,19 @@ def list_hosts(as_json: bool) -> None:
     Examples:
       jobyard host list
     """
-    hosts = Client().hosts()
+    client = Client()
+    hosts = client.hosts()
     if as_json:
         show_json(hosts)
     else:
-        streams.show(table(_COLUMNS, hosts) if hosts else ["There are no hosts. To add this one: jobyard worker"])
+        streams.show(table(_COLUMNS, hosts) if hosts else [_why_none(client)])
+
+
+def _why_none(client: Client) -> str:
+    with suppress(Refused):  # only the owner sees pools
+        if client.pools.list():
+            return "There are no hosts just now. Pools send workers as work appears: jobyard pool list"
+    return "There are no hosts. To add this one: jobyard worker"
 
 
 @host.command()
