@@ -42,6 +42,31 @@ def every_host_keeps_room_for_a_higher_priority(yard, hosts):
     yard.submit(10 * hosts, seconds=100)
 
 
+def about_a_second(yard):
+    return lambda _: yard.random.uniform(0.5, 1.5)
+
+
+def every_other_host_is_reserved(yard, hosts):
+    yard.add_workers(hosts, cpus=2)
+    yard.reserve(1000, cpus=hosts)
+    yard.submit(20 * hosts, seconds=about_a_second(yard))
+
+
+def a_user_is_at_their_limit(yard, hosts):
+    yard.add_queue("default", max_cpus_per_user=hosts * 500)
+    yard.add_workers(hosts, cpus=2)
+    yard.submit(20 * hosts, seconds=about_a_second(yard))
+    yard.submit(10, where="site == 'lab'", wait_for_hosts=True, priority=1)
+
+
+def urgent_tasks_evict_others(yard, hosts):
+    yard.add_queue("night", preemptible=True)
+    yard.add_queue("urgent", priority=1)
+    yard.add_workers(hosts, cpus=2)
+    yard.submit(20 * hosts, queue="night", seconds=2)
+    yard.submit(hosts // 2, queue="urgent", seconds=about_a_second(yard))
+
+
 def calls_per_event(scene, hosts, monkeypatch):
     yard = World(lease=1e6, audits=False)
     scene(yard, hosts)
@@ -72,6 +97,9 @@ def calls_per_event(scene, hosts, monkeypatch):
         every_task_outgrows_its_memory,
         max_failures_is_passed,
         every_host_keeps_room_for_a_higher_priority,
+        every_other_host_is_reserved,
+        a_user_is_at_their_limit,
+        urgent_tasks_evict_others,
     ],
 )
 def test_an_event_costs_the_same_among_many_hosts(scene, monkeypatch):

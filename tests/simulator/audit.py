@@ -72,7 +72,7 @@ def _check_no_room_is_wasted(yard):
         (step, standing, needs_of(step, standing.history))
         for step in yard.steps.values()
         for standing in step.piles
-        if standing.state == "waiting" and _may_start(yard, step, standing.history)
+        if standing.state == "waiting" and not step.repaced and _may_start(yard, step, standing.history)
     ]
     for worker in yard.workers.values() if ready else ():
         room = calendar.room_on(worker)

@@ -127,10 +127,7 @@ class Witness:
             id = event.worker if isinstance(event, Heard) else event.hello.worker
             self._heard[id] = self._clock.now
         if not isinstance(event, Arrived):  # or else they are repeats
-            orders = [effect.order for effect in outcome.effects if isinstance(effect, Send)]
-            sent = {order.batch for order in orders if isinstance(order, Run)}
-            evicted = {order.batch for order in orders if isinstance(order, Recall) and order.stop == "preempted"}
-            require(not sent & evicted, "nothing is evicted as it is handed out", sent & evicted)
+            _check_for_thrashing([effect for effect in outcome.effects if isinstance(effect, Send)])
         for change in outcome.changes:
             if isinstance(change, stored.Worker):
                 self._leases[change.id] = change.lease
@@ -246,3 +243,10 @@ class Witness:
 
 def _is_busy(standing):
     return standing.state == "running" or (standing.state == "waiting" and not standing.history.idle)
+
+
+def _check_for_thrashing(sends):
+    """Only a task that starts after it, and may not be evicted, can take its place so soon."""
+    last = {send.worker: send.order.batch for send in sends if isinstance(send.order, Run)}
+    evicted = {send.order.batch for send in sends if isinstance(send.order, Recall) and send.order.stop == "preempted"}
+    require(evicted.isdisjoint(last.values()), "nothing is evicted as it is handed out", evicted)

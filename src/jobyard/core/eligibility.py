@@ -73,6 +73,14 @@ def takes(yard: Yard, worker: Worker, needs: Needs) -> bool:
     return worker.connected and not yard.closing and in_service(worker, needs)
 
 
+def with_room(yard: Yard, needs: Needs) -> Iterator[Worker]:
+    vacant = [workers for room, workers in yard.vacancies.items() if room.fits(needs.resources)]
+    equipped = equipped_for(yard, needs)
+    for worker in equipped if len(equipped) < sum(map(len, vacant)) else chain.from_iterable(vacant):
+        if worker.room and worker.room.fits(needs.resources) and takes(yard, worker, needs):
+            yield worker
+
+
 def _is_reserved(yard: Yard, worker: Worker, reservation: int) -> bool:
     return not worker.stored.requisition and any(
         each.id == reservation for each in yard.bookings.get(worker.host.name, ())

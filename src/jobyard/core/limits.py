@@ -1,10 +1,10 @@
 """A user's limit goes to their jobs in the order of service, as room does. Changes nothing."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from jobyard.core import calendar, claims
-from jobyard.core.eligibility import pile_for, takes
+from jobyard.core.eligibility import pile_for, takes, with_room
 from jobyard.core.state import Claim, Party, Step, Worker, Yard
 from jobyard.model.resources import Resources
 
@@ -55,11 +55,8 @@ def _has_a_place(yard: Yard, here: Worker, claim: Claim) -> bool:
     """In free room anywhere, or where its own user's tasks make way."""
     step, needs = claim.step, claim.needs
     own = {slot for slot in here.slots.values() if slot.party is step.party and not slot.step.lasts}
-    vacant = (worker for room, workers in yard.vacancies.items() if room.fits(needs.resources) for worker in workers)
     return any(
-        takes(yard, worker, needs)
-        and (standing := pile_for(yard, claim, worker))
+        (standing := pile_for(yard, claim, worker))
         and calendar.room_for(yard, worker, step, needs, standing.history, own).fits(needs.resources)
-        for workers in ([here], vacant)
-        for worker in workers
+        for worker in chain([here] * takes(yard, here, needs), with_room(yard, needs))
     )

@@ -4,11 +4,11 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 
 from jobyard.core import batches, calendar, claims, evictions, fairness, holds, limits, replicas, residents, slots
 from jobyard.core.calendar import room_on
-from jobyard.core.eligibility import equipped_for, first_for, pile_for, takes
+from jobyard.core.eligibility import equipped_for, first_for, pile_for, takes, with_room
 from jobyard.core.holds import Candidate
 from jobyard.core.room import Room
 from jobyard.core.state import Batch, Claim, Needs, Party, Rank, Slot, Step, Worker, Yard
@@ -267,7 +267,7 @@ def _race(yard: Yard, step: Step) -> None:
 
 
 def _spare_room(yard: Yard, batch: Batch, needs: Needs) -> Iterator[tuple[Worker, Room]]:
-    for worker in _with_room(yard, needs):
+    for worker in with_room(yard, needs):
         if replicas.suits(batch, worker) and not (worker.hold or worker.sole_step):
             room = calendar.room_for(yard, worker, batch.slot.step, needs, batch.history)
             if room.fits(needs.resources):
@@ -277,15 +277,7 @@ def _spare_room(yard: Yard, batch: Batch, needs: Needs) -> Iterator[tuple[Worker
 def _takers(yard: Yard, claim: Claim) -> Iterator[Worker]:
     if not (claim.needs.courier or claim.step.party.headroom(claim.needs.resources) >= 1):
         return
-    for worker in _with_room(yard, claim.needs):
+    for worker in with_room(yard, claim.needs):
         fitting = worker.room and pile_for(yard, claim, worker, _test_of_time(yard, worker))
         if worker.room and fitting and _choose(yard, worker, worker.room):
-            yield worker
-
-
-def _with_room(yard: Yard, needs: Needs) -> Iterator[Worker]:
-    vacant = [workers for room, workers in yard.vacancies.items() if room.fits(needs.resources)]
-    equipped = equipped_for(yard, needs)
-    for worker in equipped if len(equipped) < sum(map(len, vacant)) else chain.from_iterable(vacant):
-        if worker.room and worker.room.fits(needs.resources) and takes(yard, worker, needs):
             yield worker

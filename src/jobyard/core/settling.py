@@ -7,11 +7,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from jobyard.core import balances, blame, prospects, replicas, residents, services, steering, temps
+from jobyard.core import balances, blame, calendar, prospects, replicas, residents, services, steering, temps
 from jobyard.core.claims import needs_of
 from jobyard.core.eligibility import could_ever, equipped_for, has_trusted_host, quarantines
 from jobyard.core.moves import move
-from jobyard.core.state import Batch, Needs, Step, Yard
+from jobyard.core.state import Batch, Needs, Slot, Step, Yard
 from jobyard.core.verdicts import MAX_LOSSES, Case, Ending, Verdict, follow_intent, judge, next_history
 from jobyard.model.changes import Accounted, CheckpointsDropped, Circumstances, Concluded, Judgement
 from jobyard.model.ranges import Ranges
@@ -19,6 +19,7 @@ from jobyard.model.records import Conditions, Record
 from jobyard.model.stored import Host
 from jobyard.model.tasks import UNFINISHED, Candidate, History, Intent, Standing, State
 
+REPACE_SECONDS = 1
 _INTERRUPTIONS = ("lost", "preempted", "host")
 
 
@@ -44,10 +45,7 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         slot.ready, step.stored.failed_starts = False, step.stored.failed_starts + 1
     elif step.stored.resident and records[0].trouble != "lost":
         step.stored.failed_starts = 0
-    if yard.vacancies and (yard.pools or yard.bookings or slot.worker.stored.life):
-        yard.touched_claims.update(dict.fromkeys(step.claims.values()))  # they may now be expected to end in time
-    if slot.worker.hold or yard.bookings:
-        yard.touched_workers[slot.worker] = None  # and the slot to be gone in time
+    _note_pace(yard, slot)
     endings = _by_ending(records)
     replicas.before_ending(yard, batch, won=next(iter(endings)).cause in ("ok", "cached"))
     verdicts: dict[int, Verdict] = {}
@@ -76,6 +74,21 @@ def settle(yard: Yard, batch: Batch, records: list[Record], conditions: Conditio
         steering.give_up(yard, step, Intent("cancelled", note=note))
     elif not already_stopped:
         steering.enforce_max_failures(yard, step)
+
+
+def _note_pace(yard: Yard, slot: Slot) -> None:
+    """Tasks may now be expected to end in time where they were not. Finding out means a look at every vacancy."""
+    step, worker = slot.step, slot.worker
+    if worker.hold or calendar.bookings(yard, worker):
+        yard.touched_workers[worker] = None
+    if yard.vacancies and (yard.pools or yard.bookings or worker.stored.life) and not step.repaced:
+        step.repaced = True
+        yard.at(yard.now + REPACE_SECONDS, partial(_look_again, yard, step))
+
+
+def _look_again(yard: Yard, step: Step) -> None:
+    step.repaced = False
+    yard.touched_claims.update(dict.fromkeys(step.claims.values()))
 
 
 def _by_ending(records: list[Record]) -> dict[Ending, Ranges]:

@@ -156,6 +156,7 @@ class Step:
     failure_rates: float = 0  # the sum of the tallies'
     share: int = 0  # its slots, but for the courier's
     task_seconds: dict[bool, float] = field(default_factory=dict)  # what a new slot expects, in the courier or not
+    repaced: bool = False  # that has changed, and its claims are due another look
     pending: Ranges = field(default_factory=Ranges)  # unfinished, and not dormant
     dormant: Ranges = field(default_factory=Ranges)
     edges: list[Edge] = field(default_factory=list)
