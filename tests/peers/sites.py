@@ -23,6 +23,10 @@ class Site(site.Site):
         path.write_bytes(self("invite", "peer", name).stdout)
         return path
 
+    def everything(self):
+        """Its processes, with its guests, which do not bear its mark."""
+        return {each for process in self.processes() for each in (process, *process.children(recursive=True))}
+
     def peers(self):
         return {peer["name"]: peer for peer in self.lines("peer", "list")}
 

@@ -44,21 +44,11 @@ def refuse_unless_fit_to_leave(step: StepSpec) -> None:
 
 
 def as_guest(hello: Hello, peer: str) -> Hello:
-    """Only its size and its labels are taken from what it says of itself."""
+    """Only its size and its labels are taken from what it says of itself. It holds nothing, so all is sent anew."""
     said = hello.offer
     require(hello.kind == "joined" and said.cpus <= MOST_CPUS, "an offer")
     offer = Offer(said.cpus, said.mem, said.arch, labels=said.labels)
-    return Hello(
-        hello.worker,
-        handle(peer),
-        "joined",
-        offer,
-        hello.machine,
-        hello.process,
-        b"",
-        hello.holdings,
-        leaving=hello.leaving,
-    )
+    return Hello(hello.worker, handle(peer), "joined", offer, hello.machine, hello.process, b"", leaving=hello.leaving)
 
 
 @dataclass
@@ -73,10 +63,9 @@ class _Tally:
 class Customs:
     """For one guest's connection."""
 
-    def __init__(self, guest: str, specs: dict[int, StepSpec]) -> None:
-        """`specs` are of the steps for which it holds an allocation."""
+    def __init__(self, guest: str) -> None:
         self._guest = guest
-        self._cells = {step: _cells_used(spec) for step, spec in specs.items()}
+        self._cells: dict[int, set[int]] = {}  # by step
         self._tallies: dict[int, _Tally] = {}
 
     def outbound(self, order: object) -> object:

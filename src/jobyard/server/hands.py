@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from jobyard.core.events import Arrived, Died, Disconnected, Heard
+from jobyard.core.events import Arrived, Disconnected, Heard
 from jobyard.model.codec import decode, decode_any
 from jobyard.model.errands import Ask, Reply
 from jobyard.model.errors import Refused
@@ -37,7 +37,7 @@ class Hand:
         if self._id:
             self._server.pump.post(Disconnected(self._id), self._channel)
             if self._peer:
-                self._server.peers.note_absence(self._id, self._peer)
+                self._server.peers.see_off(self._id, self._peer)
 
     def _on_hello(self, body: bytearray) -> None:
         self._channel.on_frame = lambda _: self._channel.abort()
@@ -52,7 +52,8 @@ class Hand:
             return
         await asyncio.sleep(max(0, pump.failed_at + RETRY_SECONDS - pump.now()))  # let others use a failing disk too
         if self._peer:
-            await self._open_customs(hello.worker)
+            self._customs = Customs(hello.worker)
+            self._channel.censor = self._customs.outbound
         elif hello.swept and self._visit.user == OWNER:
             await server.salvage.collect()
         await server.crew.bury_namesakes(arrival.hello.host)
@@ -83,21 +84,14 @@ class Hand:
         watched = may_watch and hello.process.alive() and hello.machine.uid == os.getuid()
         return Arrived(hello, "" if by_home else credential.name, watched, visit.user, origin)
 
-    async def _open_customs(self, guest: str) -> None:
-        known = self._visit.yard.workers.get(guest)
-        steps = {slot.step.id for slot in known.slots.values()} if known else set()
-        specs = await self._server.disk(lambda store: {step: store.reader.spec(step).spec for step in steps})
-        self._customs = Customs(guest, specs)
-        self._channel.censor = self._customs.outbound
-
     def _on_message(self, body: bytearray) -> None:
         message = decode_any(body, WorkerMessage)
         try:
             message = message if self._visit.user == OWNER else self._vetted(message)
         except Refused as refusal:
             self._caller.refuse(refusal.cause, refusal.cure)
-            if self._peer and (worker := self._visit.yard.workers.get(self._id)) and worker.stored.peer == self._peer:
-                self._server.pump.post(Died(self._id))
+            if self._peer:
+                self._server.peers.see_off(self._id, self._peer)  # it may never answer the closing
             return
         if isinstance(message, Ask):
             if self._customs and (objection := self._customs.objection(self._visit.yard, message)):

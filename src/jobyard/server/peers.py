@@ -42,7 +42,6 @@ BULLETIN_BYTES = 64 << 10
 MOST_BULLETINS = 100  # between two that are read
 READING_PAUSE = 0.5
 SILENCE_SECONDS = 5 * REPEAT_SECONDS  # after which a peer's wishes are dropped
-ABSENCE_SECONDS = 10  # after which a guest that is not connected is given up
 TIE_SECONDS = 1  # that `peer add` waits for the other's call
 KEPT_JOBS = 20  # of the ended ones of each peer's guests
 
@@ -64,7 +63,6 @@ class Peers:
         self._pump.on_wishes = self._on_wishes
         self._envoys: dict[str, Envoy] = {}  # these two by name
         self._calls: dict[str, _Call] = {}
-        self._absences: dict[str, asyncio.TimerHandle] = {}  # by guest
         self._changing = asyncio.Lock()
         self._chores: set[asyncio.Task[None]] = set()
 
@@ -80,7 +78,7 @@ class Peers:
             if name not in self._calls:
                 self._pump.post(self._wished(name, []))
         for guest in (worker for worker in self._yard.workers.values() if worker.stored.peer):
-            self.note_absence(guest.id, guest.stored.peer)
+            self.see_off(guest.id, guest.stored.peer)
 
     def stir(self) -> None:
         for envoy in self._envoys.values():
@@ -145,18 +143,14 @@ class Peers:
         if (envoy := self._envoys.get(name)) is None or envoy.trouble:
             self.stir()  # it may just have started
 
-    def note_absence(self, guest: str, peer: str) -> None:
-        """A guest can touch nothing here, so no lease need be waited out."""
+    def see_off(self, guest: str, peer: str) -> None:
+        """A guest ends with its connection, and can touch nothing here, so no lease need be waited out."""
 
-        def give_up() -> None:
-            del self._absences[guest]
-            if (worker := self._yard.workers.get(guest)) and worker.stored.peer == peer and not worker.connected:
-                self._pump.post(Died(guest))
+        def ending(_: Store) -> Died | Outcome:
+            worker = self._yard.workers.get(guest)
+            return Died(guest) if worker and worker.stored.peer == peer else Outcome()
 
-        if earlier := self._absences.pop(guest, None):
-            earlier.cancel()
-        if guest in self._yard.workers:
-            self._absences[guest] = asyncio.get_running_loop().call_later(ABSENCE_SECONDS, give_up)
+        self._pump.request(ending).add_done_callback(asyncio.Future.exception)  # or else the reload sees to it
         if (envoy := self._envoys.get(peer)) and envoy.wishes:
             asyncio.get_running_loop().call_later(READING_PAUSE, envoy.stir)  # by then the peer has seen it end
 
