@@ -120,8 +120,16 @@ def test_a_server_whose_job_is_still_there_is_not_replaced_however_silent(yard, 
 def test_what_runs_on_the_login_node_when_the_server_leaves_it_is_not_run_again(yard, slurm):
     job = submit_gated(yard)
     started(yard)
-    add_pool(yard)
-    move_in(yard)
+    [local] = yard.processes("jobyard.worker")
+    add_pool(yard, setup=f"until [ -e {yard.folder}/start ]; do sleep 0.05; done; {ON_ANOTHER_NODE}")
+    yard.add_worker("spare")
+    moving = yard.start("server", "start", "--in-pool", "site")
+    eventually(lambda: owner(yard).get("vacated"))
+    with frozen(local.pid):  # so that the next server, which cannot see it, does not hear from it either
+        (yard.folder / "start").touch()
+        assert moving.wait(PATIENCE) == 0
+        yard("run", "--where", "host == 'spare'", "--", "sleep", 1)
+        assert (yard.counts(job), yard.causes(job)) == ({"running": 1}, [])
     let_go(yard)
     yard("wait", job)
     assert yard.causes(job) == ["ok"]

@@ -1,6 +1,5 @@
 """Over TCP there is only TLS. A caller pins the server's certificate, and proves itself with a token."""
 
-import codecs
 import hashlib
 import socket
 import ssl
@@ -14,7 +13,7 @@ from jobyard.wire.greeting import keep_alive
 
 CONNECT_SECONDS = 5
 PEER_VARIABLE = "JOBYARD_PEER_INVITATION"  # by which a guest is told whom it works for
-_CURE = "Save the output of `jobyard invite` to a file, and give that file."
+_CURE = "Save the output of `jobyard invite` to a file, as UTF-8, and give that file."
 
 
 class Invitation(msgspec.Struct, frozen=True):
@@ -49,9 +48,7 @@ class Invitation(msgspec.Struct, frozen=True):
     @classmethod
     def parse(cls, text: bytes, origin: str) -> "Invitation":
         try:
-            # A shell on Windows saves what is redirected as UTF-16.
-            encoding = "utf-16" if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-            invitation = msgspec.json.decode(text.decode(encoding), type=cls)
+            invitation = msgspec.json.decode(text.decode("utf-8-sig"), type=cls)
             invitation.host.encode("idna")
             client_context(invitation)
         except (ValueError, TypeError, msgspec.DecodeError, ssl.SSLError):
