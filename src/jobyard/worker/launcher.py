@@ -28,8 +28,8 @@ from jobyard.model.ranges import Ranges
 from jobyard.model.records import Cause, Chunk, Record
 from jobyard.model.spec import Context, StepSpec
 from jobyard.wire.frames import READ_SIZE, Frames, frame
+from jobyard.worker.marks import MARK, TASK_FILE
 from jobyard.worker.readings import boot_time, conditions
-from jobyard.worker.sweep import MARK, TASK_FILE
 
 if TYPE_CHECKING:
     from jobyard.launch.resident.runner import ResidentRunner
