@@ -3,6 +3,8 @@
 import hashlib
 import os
 import random
+from decimal import Decimal
+from fractions import Fraction
 
 from tests.calls.functions import same
 from tests.support.yard import eventually
@@ -169,3 +171,40 @@ def test_values_of_every_size_arrive_whole_and_large_ones_are_not_kept(pool, yar
     error = pool.submit(exec, "raise ValueError('x' * 100_000)").exception()
     assert error.args == ("x" * 100_000,)
     eventually(lambda: sum(path.stat().st_size for path in yard.home.glob("*/*/*")) < 1 << 20)
+
+
+def test_a_class_may_be_both_what_is_called_and_part_of_a_value(pool):
+    """In either order, since each use is remembered."""
+    assert [pool.submit(int, "3").result() for _ in range(3)] == [3, 3, 3]
+    for _ in range(2):
+        assert list(pool.map(Fraction, [1, 2])) == [1, 2]
+        assert pool.submit(same, Fraction(1, 2)).result() == 0.5
+    assert pool.submit(same, Decimal(4)).result() == pool.submit(Decimal, 4).result() == 4
+
+
+def test_a_copy_of_a_class_replaces_neither_the_original_nor_what_the_initializer_left(script):
+    printed = script("""
+        import jobyard
+
+        class Model:
+            weight = None
+
+            def level(self):
+                return LEVEL
+
+        class Loader:
+            def load(self):
+                Model.weight = 2
+
+        class Scorer:
+            def score(self, x):
+                return Model.weight * x, Model()
+
+        LEVEL = 1
+        with jobyard.Executor(initializer=Loader().load) as pool:
+            score, model = pool.submit(Scorer().score, 3).result()
+            print(score, pool.submit(lambda: Model.weight).result(), type(model) is Model)
+        LEVEL = 5
+        print(Model.weight, Model().level())
+    """)
+    assert printed.splitlines() == ["6 2 True", "None 5"]

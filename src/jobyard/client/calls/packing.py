@@ -45,22 +45,18 @@ class Packer:
         self._upload = upload
         self._search_path = list(sys.path)
         self._picklers = Picklers(self._key_of)
-        self._remembered: dict[int, _Pickled] = {}  # by id
-        self._pinned: dict[int, bytes | None] = {}
+        self._functions: dict[int, _Pickled] = {}  # these two by id. A class that is called is in both
+        self._classes: dict[int, _Pickled] = {}
         self._uploaded: set[bytes] = set()
         self._inlined: set[bytes] = set()
 
     def initializer(self, function: Callable[[], object]) -> Parts:
-        """Its classes are never pickled again, as that would undo what it does to them."""
-        pickler = Pickler(self._key_of)
-        parts = pickler.parts((SearchPath(self._search_path), function))
-        self._pinned = {id(each): self._key_of(each) for each in pickler.copied if isinstance(each, type)}
-        return parts
+        return Pickler(self._key_of).parts((SearchPath(self._search_path), function))
 
     def function(self, function: Callable[..., Any], shared: bool) -> tuple[bytes, bytes]:
         """Its name and its cell. A small one rides in the row of its first call, as there may never be a second."""
         name = _name_of(function)
-        if (known := self._remembered.get(id(function))) and known.holds():
+        if (known := self._functions.get(id(function))) and known.holds():
             return name, known.key
         pickler = Pickler(self._key_of)
         key, parts = self._pickle(pickler, function)
@@ -73,7 +69,7 @@ class Packer:
         self._upload_once(key, parts)
         pickled = _describe(function, key, pickler.copied)
         if pickled.fixed or (isinstance(function, FunctionType) and not is_small):
-            self._remember(pickled)
+            _remember(self._functions, pickled)
         return name, key
 
     def arguments(self, arguments: object) -> bytes:
@@ -86,23 +82,22 @@ class Packer:
         return key
 
     def forget_changeable(self) -> None:
-        for id, pickled in list(self._remembered.items()):
-            if not pickled.fixed:
-                self._remembered.pop(id, None)
+        for remembered in (self._functions, self._classes):
+            for id, pickled in list(remembered.items()):
+                if not pickled.fixed:
+                    remembered.pop(id, None)
 
     def _key_of(self, kind: type) -> bytes | None:
-        if key := self._pinned.get(id(kind)):
-            return key
-        if (known := self._remembered.get(id(kind))) and known.holds():
+        if (known := self._classes.get(id(kind))) and known.holds():
             return known.key or None
         pickler = Pickler(lambda _: None)  # classes may refer to each other
         key, parts = self._pickle(pickler, kind)
         if not pickler.copied:  # it can be imported
-            self._remember(_Pickled(kind, b"", [], fixed=True))
+            _remember(self._classes, _Pickled(kind, b"", [], fixed=True))
             return None
         pickling.definitions[key] = kind
         self._upload_once(key, parts)
-        self._remember(_describe(kind, key, pickler.copied))
+        _remember(self._classes, _describe(kind, key, pickler.copied))
         return key
 
     def _pickle(self, pickler: Pickler, value: object) -> tuple[bytes, Parts]:
@@ -117,10 +112,11 @@ class Packer:
             self._upload(key, parts)
             self._uploaded.add(key)
 
-    def _remember(self, pickled: _Pickled) -> None:
-        if len(self._remembered) > REMEMBERED:
-            self._remembered.clear()
-        self._remembered[id(pickled.original)] = pickled
+
+def _remember(remembered: dict[int, _Pickled], pickled: _Pickled) -> None:
+    if len(remembered) > REMEMBERED:
+        remembered.clear()
+    remembered[id(pickled.original)] = pickled
 
 
 def _describe(original: object, key: bytes, copied: list[FunctionType | type]) -> _Pickled:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import IO, Any
+from weakref import WeakKeyDictionary
 
 import cloudpickle
 
@@ -27,6 +28,8 @@ fetch: Callable[[bytes], IO[bytes]] | None = None  # set in a resident process
 
 _resident_globals: dict[str, Namespace] = {}  # by module
 _initializing: list[Namespace] | None = None
+# cloudpickle overwrites a class with each copy of it that arrives. Not so an original, or one of the initializer's.
+_replaceable = WeakKeyDictionary[type, bool]()
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -65,8 +68,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(reduced, tuple) and len(reduced) == 6:  # it is made empty, and then filled by the last
             assert isinstance(value, FunctionType | type)
             self.copied.append(value)
-            if isinstance(value, FunctionType):
-                return *reduced[:2], (reduced[5], reduced[2]), None, None, _fill_function
+            if isinstance(value, type):
+                _replaceable.setdefault(value, False)
+            fill = _fill_class if isinstance(value, type) else _fill_function
+            return *reduced[:2], (reduced[5], reduced[2]), None, None, fill
         return reduced
 
 
@@ -113,6 +118,7 @@ def initialize(pickled: IO[bytes]) -> None:
     _, initializer = pickle.load(pickled)
     initializer()
     _initializing = None
+    _replaceable.update(dict.fromkeys(_replaceable, False))
     pairs = [(namespace, _resident_globals[namespace.get("__name__", "")]) for namespace in namespaces]
     assigned = [
         (shared, name, value)
@@ -124,6 +130,12 @@ def initialize(pickled: IO[bytes]) -> None:
         shared[name] = value
     for namespace, shared in pairs:
         namespace.update(shared)
+
+
+def _fill_class(kind: type, state: tuple[Callable[[type, Any], None], Any]) -> None:
+    fill, content = state
+    if _replaceable.setdefault(kind, True):
+        fill(kind, content)
 
 
 def _fill_function(function: FunctionType, state: tuple[Callable[[FunctionType, Any], None], Any]) -> None:
