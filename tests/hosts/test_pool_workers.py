@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from jobyard.model.settings import WorkerSettings
 from jobyard.worker import grant
+from tests.support.foreman import Foreman
 from tests.support.hosts import history, let_go, started, submit_gated, without_local_worker
 from tests.support.yard import JOBYARD, PATIENCE, alive, eventually
 
@@ -100,6 +101,30 @@ def test_a_task_that_an_engine_signals_before_its_worker_has_not_ended_by_itself
 def test_a_task_that_signals_its_launcher_still_ends_by_itself(yard):
     yard("run", "--", "sh", "-c", "kill $PPID; exit 3", expect=3)
     assert yard.causes(1) == ["exit"]
+
+
+def test_a_pools_worker_says_its_requisition_and_its_life_and_why_that_ended_a_task(yard):
+    with Foreman(yard, "--requisition", "p-1", "--time", "1h") as foreman:
+        hello = foreman.hello
+        assert (hello.requisition, hello.machine.requisition, 3600 - PATIENCE < hello.lifetime < 3600) == (
+            "p-1",
+            "p-1",
+            True,
+        )
+        foreman.start("echo started; sleep 300")
+        foreman.report()
+        foreman.stop("time")
+        record, _ = foreman.finish()
+    assert (record.trouble, "used up its worker's whole life" in record.error) == ("time", True)
+
+
+def test_without_a_server_a_worker_warns_its_tasks_itself_before_its_end(yard):
+    with Foreman(yard, "--time", "20s") as foreman:
+        foreman.start("trap 'echo > warned; exit' TERM; echo started; sleep 300 & wait")
+        foreman.report()
+        foreman.hang_up()
+        assert foreman.worker.wait(PATIENCE) == 0
+    assert (yard.folder / "warned").exists()
 
 
 def test_a_worker_ends_when_its_time_is_up(yard):

@@ -22,9 +22,11 @@ from jobyard.worker import helpers
 WRITABLE = ("/tmp", "/dev/shm")
 FOLDER = b"/tmp/jobyard/1"  # of the launcher
 HOME = "/tmp/home"
+BASICS = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
 PROBE_SECONDS = 30
 
 _PYTHON, _PACKAGES = "/jobyard/python", "/jobyard/packages"
+_TO_START = {"PYTHONHOME": _PYTHON, "PYTHONPATH": _PACKAGES, "LD_LIBRARY_PATH": f"{_PYTHON}/{sys.platlibdir}"}
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # The rest of /etc may hold what only the worker's account is meant to read.
 _CONFIGURATION = ("alternatives", "ld.so.*", "localtime", "os-release", "fonts", "python3*", "R", "java*", "perl")
@@ -54,17 +56,6 @@ def private_paths(home: Home, settings: WorkerSettings, scratch: bytes) -> tuple
     return tuple(os.path.realpath(path) for path in paths if path)
 
 
-def environment() -> dict[str, str]:
-    libraries = f"{_PYTHON}/{sys.platlibdir}"
-    return {
-        "PATH": "/usr/local/bin:/usr/bin:/bin",
-        "LANG": "C.UTF-8",
-        "PYTHONHOME": _PYTHON,
-        "PYTHONPATH": _PACKAGES,
-        "LD_LIBRARY_PATH": libraries,
-    }
-
-
 def command(cell: Cell, *arguments: str) -> list[str]:
     """Raises OSError if a program is missing. Run it with an empty environment.
 
@@ -86,7 +77,7 @@ def command(cell: Cell, *arguments: str) -> list[str]:
         *(word for path in WRITABLE for word in ("--size", str(cell.disk), "--tmpfs", path)),
         *("--dir", HOME, "--symlink", "/tmp", "/var/tmp", "--chdir", "/"),
         *(word for path in ("/proc", "/dev", "/") for word in ("--remount-ro", path)),
-        *(word for pair in environment().items() for word in ("--setenv", *pair)),
+        *(word for pair in (BASICS | _TO_START).items() for word in ("--setenv", *pair)),
         *("--", f"{_PYTHON}/bin/python", "-S", "-P", "-m", "jobyard.worker.inmate", str(cell.processes), *arguments),
     ]
 

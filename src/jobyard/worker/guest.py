@@ -8,6 +8,7 @@ import asyncio
 import math
 import os
 import sys
+from collections.abc import Collection
 
 import msgspec
 from msgspec.structs import replace
@@ -20,10 +21,12 @@ from jobyard.model.records import Machine
 from jobyard.model.settings import SHORTEST_LEASE, WorkerSettings
 from jobyard.model.units import MILLI
 from jobyard.wire.greeting import Greeted
-from jobyard.worker import confinement, survey
+from jobyard.worker import confinement
 from jobyard.worker.accounts import Tenant
+from jobyard.worker.outfit import Outfit
+from jobyard.worker.process import main
 from jobyard.worker.readings import boot_time
-from jobyard.worker.service import Service, log, main
+from jobyard.worker.service import Service, log
 
 GRACE_SECONDS = 2  # at most, for a borrowed task
 FAREWELL_SECONDS = 2  # beyond that, for the borrower to take the last records
@@ -33,11 +36,29 @@ LEAST_CELLS, CELLS_PER_CPU = 8, 4
 NICENESS = 10
 
 
+class _Outfit(Outfit):
+    def hello(self) -> Hello:
+        machine = Machine("", "", "", 0, 0, 0, 0, 0, "", -1, -1, {})
+        return Hello(self.id, self.post.host, self.kind, self.offer, machine, ProcessId("", "", 0, 0), b"")
+
+    def tenant_of(self, order: Allocate, others: Collection[tuple[Allocate, Tenant]]) -> Tenant:
+        resources, offer = order.allocation.resources, self.offer
+        cpus_left = offer.cpus - sum(other.allocation.resources.cpus for other, _ in others)
+        mem_left = offer.mem - sum(tenant.cell.mem for _, tenant in others if tenant.cell)
+        mem = min(confinement.share_of_memory(resources, offer), mem_left)
+        crowded = len(others) >= max(LEAST_CELLS, CELLS_PER_CPU * offer.cpus // MILLI)
+        if crowded or mem <= 0 or not 0 < resources.cpus <= cpus_left:
+            raise Trouble("host", "this guest was given more than it offers")
+        return Tenant(cell=confinement.cell_for(mem, self.settings))
+
+    def adapted(self, order: Allocate) -> Allocate:
+        return replace(order, variables=confinement.BASICS)
+
+
 class Guest(Service):
     def __init__(self, settings: WorkerSettings) -> None:
-        super().__init__(Home(os.devnull), settings, "joined")
+        super().__init__(_Outfit(Home(os.devnull), settings, "joined"))
         self._agent.outbox.spills = False
-        self._offer = self._launchers.post.offer = survey.offer(settings)
 
     def leave(self, error: Exception | None = None) -> None:
         """The borrower's nonsense or refusal is no failure of the lender's host."""
@@ -51,20 +72,6 @@ class Guest(Service):
                 self.leave()
 
         asyncio.get_running_loop().call_later(WELCOME_SECONDS, unless_welcomed)
-
-    def _tenant_of(self, order: Allocate) -> Tenant:
-        cells = self._launchers.cells()
-        left = self._offer.mem - sum(cell.mem for cell in cells.values())
-        cpus = sum(self._agent.order_of(id).allocation.resources.cpus for id in cells) + order.allocation.resources.cpus
-        mem = min(confinement.share_of_memory(order.allocation.resources, self._offer), left)
-        crowded = len(cells) >= max(LEAST_CELLS, CELLS_PER_CPU * self._offer.cpus // MILLI)
-        if crowded or mem <= 0 or order.allocation.resources.cpus <= 0 or cpus > self._offer.cpus:
-            raise Trouble("host", "this guest was given more than it offers")
-        return Tenant(cell=confinement.cell_for(mem, self._settings))
-
-    def _adapted(self, order: Allocate) -> Allocate:
-        basics = {name: value for name, value in confinement.environment().items() if name in ("PATH", "LANG")}
-        return replace(order, variables=basics)
 
     def _obey(self, order: Order) -> None:
         match order:
@@ -82,11 +89,7 @@ class Guest(Service):
         return -math.inf
 
     def _say_hello(self, greeted: Greeted) -> None:
-        self._agent.connected(self._survey(), boot_time())
-
-    def _survey(self) -> Hello:
-        machine = Machine("", "", "", 0, 0, 0, 0, 0, "", -1, -1, {})
-        return Hello(self.id, self._launchers.post.host, "joined", self._offer, machine, ProcessId("", "", 0, 0), b"")
+        self._agent.connected(self.outfit.hello(), boot_time())
 
 
 if __name__ == "__main__":

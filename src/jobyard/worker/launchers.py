@@ -21,7 +21,7 @@ from jobyard.wire.channel import Channel
 from jobyard.wire.frames import frame
 from jobyard.worker import confinement, helpers, sweep, warden
 from jobyard.worker.accounts import Account, Tenant
-from jobyard.worker.confinement import Cell
+from jobyard.worker.marks import MARK
 
 KEPT_WARM = 2
 IDLE_SECONDS = 60  # after which the other spare launchers end
@@ -80,9 +80,9 @@ class Launchers:
         post = replace(self.post, prolog=b"", store_bytes=0) if tenant.cell else self.post
         launcher.send(replace(post, folder=launcher.folder))
 
-    def cells(self) -> dict[int, Cell]:
-        """By allocation."""
-        return {id: launcher.tenant.cell for id, launcher in self._busy.items() if launcher.tenant.cell}
+    def confined(self) -> list[tuple[int, Tenant]]:
+        """With their allocations."""
+        return [(id, launcher.tenant) for id, launcher in self._busy.items() if launcher.tenant.cell]
 
     def send(self, allocation: int, message: object) -> None:
         launcher = self._busy[allocation]
@@ -136,7 +136,7 @@ class Launchers:
 
     def _start(self, tenant: Tenant) -> _Launcher:
         command, folder = self._prepare(tenant)
-        env = {**({} if tenant.cell else os.environb), sweep.MARK: self._worker.encode()}
+        env = {**({} if tenant.cell else os.environb), MARK: self._worker.encode()}
         unopened = (0, 1, 2) if tenant.cell else (0,)
         ours, theirs = socket.socketpair()
         with theirs:

@@ -12,7 +12,7 @@ import msgspec
 
 import jobyard.launch
 from jobyard.worker import accounts, launcher
-from jobyard.worker.sweep import MARK
+from jobyard.worker.marks import MARK
 
 _PUBLIC = (b"PATH", b"LANG", b"TZ", MARK)  # the prolog gets this environment, and the rest of root's may be secret
 

@@ -5,36 +5,27 @@ import logging
 import math
 import os
 import signal
-import sys
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from jobyard.home.paths import Home
-from jobyard.home.settings import read_settings
-from jobyard.launch import tree
-from jobyard.launch.troubles import Trouble
 from jobyard.model.codec import decode_any
 from jobyard.model.errands import Ask, Errand
-from jobyard.model.errors import JobyardError, Refused
-from jobyard.model.orders import Allocate, Canvass, GpusBusy, Hello, Occupied, Order, Post, Report, WorkerKind
-from jobyard.model.process import ProcessId
-from jobyard.model.settings import WorkerSettings
+from jobyard.model.errors import Refused
+from jobyard.model.orders import Allocate, Canvass, GpusBusy, Occupied, Order, Report
 from jobyard.model.units import MILLI
 from jobyard.wire import unconfirmed
 from jobyard.wire.channel import Channel
 from jobyard.wire.greeting import Greeted, Refusal
-from jobyard.worker import accounts, confinement, gpus, lending, presence, survey, sweep
-from jobyard.worker.accounts import Tenant
+from jobyard.worker import sweep
 from jobyard.worker.agent import Agent
 from jobyard.worker.courier import Courier
 from jobyard.worker.dial import Dialler
 from jobyard.worker.keeper import Keeper
 from jobyard.worker.launchers import Launchers
 from jobyard.worker.outbox import Outbox
+from jobyard.worker.outfit import Outfit
 from jobyard.worker.readings import boot_time, process_age
 from jobyard.worker.tunnel import Tunnel
 
@@ -47,8 +38,6 @@ ORPHAN_SECONDS = 10  # that a worker with no cause to stay waits for an absent s
 POOLED_SECONDS = 60  # the same for a pool's worker, whose server may be moving to another host
 POOLED_HOLDING_SECONDS = 3600  # and for one whose paused tasks or records would be lost with it
 LAST_SECONDS = 30  # of its life, at most a tenth, in which a worker without a server stops its tasks by itself
-GPU_SECONDS = 2
-PRESENCE_SECONDS = 1
 ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 WARNINGS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)  # that engines send ahead of a kill
 
@@ -56,36 +45,21 @@ log = logging.getLogger("jobyard.worker")
 
 
 class Service:
-    def __init__(self, home: Home, settings: WorkerSettings, kind: WorkerKind) -> None:
-        self._home = home
-        self._kind = kind
-        self._dialler = Dialler(home, settings)
+    def __init__(self, outfit: Outfit) -> None:
+        self.outfit, settings = outfit, outfit.settings
+        self._dialler = Dialler(outfit.home, settings)
         self._tunnel = None if settings.tunnel is None else Tunnel(settings.tunnel)
-        self.id = os.urandom(6).hex()
-        self.root = survey.scratch_root(settings)
-        self._take_on(settings)
-        self._agent = Agent(self, Outbox(os.fsdecode(self.root)))
-        post = Post(settings.host_name(), b"", b"")
-        self._launchers = Launchers(
-            self.id,
-            self.root,
-            post,
-            self._on_launcher_message,
-            self._on_launcher_died,
-            partial(self._agent.stop, cause="memory"),
-        )
-        self._keeper = Keeper(self._agent.outbox, self.id, post.host)
-        self._courier = Courier(sweep.folder_of(self.root, self.id)) if kind == "courier" else None
+        self._agent = agent = Agent(self, Outbox(os.fsdecode(outfit.root)))
+        outfit.tell, outfit.gpus_in_use = self._tell, lambda: agent.gpus_in_use
+        callbacks = (self._on_launcher_message, self._on_launcher_died, partial(agent.stop, cause="memory"))
+        self._launchers = Launchers(outfit.id, outfit.root, outfit.post, *callbacks)
+        self._keeper = Keeper(agent.outbox, outfit.id, outfit.post.host)
+        self._courier = Courier(sweep.folder_of(outfit.root, outfit.id)) if outfit.kind == "courier" else None
         self._channel: Channel | None = None
         self._yard: str | None = None
         self._swept: list[str] = []
-        self._gpu_ids: tuple[str, ...] = ()
-        self._busy_gpus: frozenset[str] = frozenset()
         self._ticker: asyncio.TimerHandle | None = None
         self._told_to_end = False
-        self._unconfined: str | None = None  # why it cannot confine tasks, or nothing; None until that is tried
-        self._occupied = False
-        self._owner_watch: asyncio.Task[None] | None = None
         self._life = settings.seconds() or math.inf
         self._ends = boot_time() - process_age() + self._life
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -99,7 +73,9 @@ class Service:
         for number in WARNINGS:
             loop.add_signal_handler(number, self._begin_leaving, f"it was warned by {number.name}")
         self._move_in()
-        chores = [asyncio.create_task(each) for each in (self._keep_connected(), self._watch_gpus(), self._live())]
+        chores = [
+            asyncio.create_task(each) for each in (self._keep_connected(), self.outfit.watch_gpus(), self._live())
+        ]
         while not self._ended.done():
             done, _ = await asyncio.wait([self._ended, *chores], return_when=asyncio.FIRST_COMPLETED)
             chores = [chore for chore in chores if chore not in done]
@@ -119,10 +95,11 @@ class Service:
             self._channel.abort()
 
     def open_launcher(self, allocation: int) -> None:
-        self._launchers.open(allocation, self._tenant_of(self._agent.order_of(allocation)))
+        others = [(self._agent.order_of(id), tenant) for id, tenant in self._launchers.confined()]
+        self._launchers.open(allocation, self.outfit.tenant_of(self._agent.order_of(allocation), others))
 
     def to_launcher(self, allocation: int, message: object) -> None:
-        self._launchers.send(allocation, self._adapted(message) if isinstance(message, Allocate) else message)
+        self._launchers.send(allocation, self.outfit.adapted(message) if isinstance(message, Allocate) else message)
 
     def close_launcher(self, allocation: int) -> None:
         self._launchers.close(allocation)
@@ -131,37 +108,14 @@ class Service:
         if not self._ended.done():
             self._ended.set_exception(error) if error else self._ended.set_result(None)
 
-    def _take_on(self, settings: WorkerSettings) -> None:
-        private = confinement.private_paths(self._home, settings, self.root)
-        self._settings: WorkerSettings = replace(settings, hidden=tuple({*settings.hidden, *private}))
-
     def _move_in(self) -> None:
-        self._swept = sweep.sweep_dead(self.root)
-        hello = self._survey()
-        if self._kind == "joined" and self._settings.confine and self._unconfined:
-            raise Refused(f"--confine: {self._unconfined}.", "Mend that, or leave the option out.")
-        self._launchers.warm_up(1 if self._courier else hello.offer.cpus // MILLI)
+        self._swept = sweep.sweep_dead(self.outfit.root)
+        self._launchers.warm_up(1 if self._courier else self.outfit.offer.cpus // MILLI)
 
-    def _tenant_of(self, order: Allocate) -> Tenant:
-        settings, offer, can_confine = self._settings, self._launchers.post.offer, self._unconfined == ""
-        if lending.is_for_guests(order):
-            if not (settings.lend and can_confine):
-                raise Trouble("start", "this worker lends nothing")
-            return Tenant()
-        if not (settings.confine and can_confine and offer):
-            return accounts.tenant_of(order, settings.trust)
-        cell = confinement.cell_for(confinement.share_of_memory(order.allocation.resources, offer), settings)
-        return accounts.tenant_of(order, settings.trust, cell)
-
-    def _adapted(self, order: Allocate) -> Allocate:
-        return lending.with_guest(order, self._settings) if lending.is_for_guests(order) else order
-
-    def _try_confinement(self) -> None:
-        """Once. It holds the worker up for about as long as starting a launcher takes."""
-        if self._unconfined is None:
-            self._unconfined = confinement.probe(self._settings)
-            if self._unconfined:
-                log.warning("%s", self._unconfined)
+    def _tell(self, message: GpusBusy | Occupied) -> bool:
+        if self._channel and self._agent.welcomed:
+            self._channel.send(message)
+        return self._agent.welcomed
 
     def _on_launcher_message(self, allocation: int, message: Report | Ask) -> None:
         self._agent.on_launcher_message(allocation, message)
@@ -177,12 +131,11 @@ class Service:
 
     def _on_ending(self) -> None:
         """An engine may repeat itself, and kills when its own patience is up."""
-        if self._told_to_end and not self._settings.requisition:
+        pooled = self.outfit.settings.requisition
+        if self._told_to_end and not pooled:
             self.leave()
         self._told_to_end = True
-        self._begin_leaving(
-            "it was told to end" + " (a second signal kills at once)" * (not self._settings.requisition)
-        )
+        self._begin_leaving("it was told to end" + " (a second signal kills at once)" * (not pooled))
 
     def _begin_leaving(self, reason: str) -> None:
         if self._agent.idle and not self._agent.welcomed:
@@ -242,14 +195,14 @@ class Service:
     def _patience(self) -> float:
         """With an absent server. Those that it started end once they hold nothing; the next server starts its own."""
         agent = self._agent
-        if self._settings.requisition and not (agent.working(boot_time()) or (agent.leaving and not agent.busy)):
+        if self.outfit.settings.requisition and not (agent.working(boot_time()) or (agent.leaving and not agent.busy)):
             return POOLED_SECONDS if self._keeper.safe and not agent.busy else POOLED_HOLDING_SECONDS
         if agent.leaving:
             stays = agent.busy
-        elif self._courier and self._settings.name:  # a client started it, and may be gone
+        elif self._courier and self.outfit.settings.name:  # a client started it, and may be gone
             stays = self._dialler.expects_server()
         else:
-            stays = self._kind == "joined" or (not agent.idle and os.path.exists(self._home.database))
+            stays = self.outfit.kind == "joined" or (not agent.idle and os.path.exists(self.outfit.home.database))
         return math.inf if stays else ORPHAN_SECONDS
 
     def _on_greeted(self, body: bytearray) -> None:
@@ -265,47 +218,9 @@ class Service:
 
     def _say_hello(self, greeted: Greeted) -> None:
         if greeted.yard.isalnum():  # it is to be part of a path
-            self._keeper.use(unconfirmed.folder_in(self._home, greeted.yard))
-        self._agent.connected(self._survey(), boot_time())
-
-    def _survey(self) -> Hello:
-        if self._kind == "local":  # so that `server restart` takes on new settings
-            with suppress(Refused):
-                settings = read_settings(self._home).worker
-                settings.check()
-                self._take_on(settings)
-        if self._settings.confine:
-            self._try_confinement()
-        if not self._settings.when_idle:
-            self._occupied = False
-        elif self._owner_watch is None or self._owner_watch.done():
-            self._occupied, self._owner_watch = True, asyncio.create_task(self._watch_owner())
-        offer, post = survey.offer(self._settings), self._launchers.post
-        post.prolog, self._gpu_ids = os.fsencode(self._settings.prolog), offer.gpu_ids
-        post.offer, post.store_bytes = offer, survey.store_bytes(self._settings, self.root)
-        post.address = self._settings.address or os.uname().nodename
-        self._busy_gpus = gpus.held_by_others(offer.gpu_ids, self._agent.gpus_in_use) if offer.gpu_ids else frozenset()
-        process = ProcessId.of(os.getpid())
-        return Hello(
-            self.id,
-            post.host,
-            self._kind,
-            offer,
-            survey.machine(self._settings.requisition),
-            process,
-            self.root,
-            [],
-            self._swept,
-            self._busy_gpus,
-            requisition=self._settings.requisition,
-            lifetime=None if self._ends == math.inf else self._ends - boot_time(),
-            trust=self._settings.trust,
-            switches=accounts.switches(),
-            lends=self._settings.lend and self._unconfined == "",
-            unconfined=(self._unconfined or "") if self._settings.lend else "its worker is set not to lend",
-            confines=self._settings.confine and self._unconfined == "",
-            occupied=self._occupied,
-        )
+            self._keeper.use(unconfirmed.folder_in(self.outfit.home, greeted.yard))
+        lifetime = None if self._ends == math.inf else self._ends - boot_time()
+        self._agent.connected(replace(self.outfit.hello(), swept=self._swept, lifetime=lifetime), boot_time())
 
     def _on_order(self, body: bytearray) -> None:
         order = decode_any(body, Order | Refusal)
@@ -316,7 +231,7 @@ class Service:
 
     def _obey(self, order: Order) -> None:
         if isinstance(order, Canvass):
-            self._try_confinement()
+            self.outfit.try_confinement()
             self.hang_up()
             return
         if isinstance(order, Errand):
@@ -337,43 +252,3 @@ class Service:
         if (deadline := self._agent.deadline) is not None:
             # Often enough to notice that the machine has slept, which the loop's own clock does not.
             self._ticker = asyncio.get_running_loop().call_later(min(deadline - boot_time(), 5), self._tick)
-
-    async def _watch_gpus(self) -> None:
-        while gpus.can_watch(self._gpu_ids):
-            await asyncio.sleep(GPU_SECONDS)
-            busy = await asyncio.to_thread(gpus.held_by_others, self._gpu_ids, self._agent.gpus_in_use)
-            if busy != self._busy_gpus and self._channel and self._agent.welcomed:
-                self._busy_gpus = busy
-                self._channel.send(GpusBusy(busy))
-
-    async def _watch_owner(self) -> None:
-        while seconds := self._settings.idle_seconds():
-            occupied = time.time() - await presence.last_use() < seconds
-            if occupied != self._occupied and self._channel and self._agent.welcomed:
-                self._occupied = occupied
-                self._channel.send(Occupied(occupied))
-            await asyncio.sleep(PRESENCE_SECONDS)
-
-
-def main(make: Callable[[], Service]) -> None:
-    """All of a worker's process."""
-
-    async def serve() -> None:
-        service = make()
-        os.chdir("/")
-        # After an error that nobody expected, the agent cannot be trusted. The server will run its tasks again.
-        asyncio.get_running_loop().set_exception_handler(lambda _, context: service.leave(context.get("exception")))
-        try:
-            await service.run()
-        finally:
-            while tree.kill():
-                time.sleep(0.01)
-            sweep.move_out(service.root, service.id)
-
-    tree.become_root()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s worker: %(message)s", datefmt="%F %T")
-    try:
-        asyncio.run(serve())
-    except JobyardError as error:
-        print(error, file=sys.stderr)
-        sys.exit(2)

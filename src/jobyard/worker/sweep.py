@@ -20,9 +20,8 @@ from jobyard.launch import scratch, tree
 from jobyard.model.codec import decode, encode
 from jobyard.model.process import ProcessId
 from jobyard.worker import accounts, helpers
+from jobyard.worker.marks import MARK, TASK_FILE
 
-TASK_FILE = b"task"  # in a launcher's folder: the process of its latest long task
-MARK = b"JOBYARD_WORKER"  # in the environment of launchers and tasks: the worker's id
 CLEARING_SECONDS = 60  # the account could stop the process that clears its lodging
 _PREFIX = b"jobyard-"
 _WORKER_FILE = b"worker"
