@@ -2,7 +2,10 @@
 
 import json
 import subprocess
+from contextlib import closing
 
+from jobyard.home.paths import Home
+from jobyard.store.store import Store
 from tests.support.hosts import amended, invite, started, submit_gated
 from tests.support.yard import PATIENCE, Yard, alive, eventually
 
@@ -103,3 +106,19 @@ def test_revoking_a_user_cancels_their_work_and_cuts_off_all_that_they_brought(y
     alice("join", alice.invitation)
     alice("retry", waiting)
     alice("wait", waiting)
+
+
+def test_a_retry_goes_by_the_account_of_the_invitation_that_is_valid_now(yard, admit):
+    alice = admit("alice", "--account", "mistaken")
+    first = alice.submit("--hold", "--wait-for-hosts", "--", "true")
+    second = alice.submit("--after", first, "--wait-for-hosts", "--", "true")
+    alice("cancel", first)
+    yard("revoke", "alice")
+    assert b"revoked" in yard("retry", first, expect=2).stderr
+    alice.invitation.write_bytes(yard("invite", "user", "alice", "--account", "meant").stdout)
+    alice("join", alice.invitation)
+    alice("retry", first)
+    yard("server", "stop")
+    home = Home(str(yard.home))
+    with closing(Store(home.database, home.packs)) as store:
+        assert [store.reader.job(int(job))[0].account for job in (first, second)] == ["meant", "meant"]

@@ -47,6 +47,10 @@ class Gate:
     def credential_of(self, token: str) -> Credential | None:
         return self._credentials.get(tls.digest(token))
 
+    def accounts(self) -> dict[str, str]:
+        """Of each user who is invited now, the Unix account that the invitation names, if any."""
+        return {each.user: each.account for each in self._credentials.values() if each.role == "user"}
+
     def invitations(self, user: str = OWNER) -> list[Credential]:
         """All for the owner; for a user, those that they made for their workers."""
         made = (each for each in self._credentials.values() if each.name not in RESERVED)
@@ -121,6 +125,7 @@ class Gate:
         """The last server may have died between withdrawing a user's credential and ending their work."""
         yard = self._pump.core.yard
         users = {job.stored.user for job in yard.jobs.values()}
+        users |= {reservation.stored.terms.user for reservation in yard.reservations.values()}
         for user in users - {OWNER} - {each.user for each in self._credentials.values()}:
             self._pump.post(UserRemoved(user))
 

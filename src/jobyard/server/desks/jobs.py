@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from jobyard.core import admission, events, explain
 from jobyard.core.events import Outcome
+from jobyard.core.state import Yard
 from jobyard.model.changes import JobForgotten, PageUploaded
 from jobyard.model.errors import Refused
 from jobyard.model.ranges import everything
 from jobyard.model.sharing import OWNER
+from jobyard.model.stored import Job
 from jobyard.server import linking, vetting
 from jobyard.server.admission import admit
 from jobyard.server.desk import Visit, answers, job_in
@@ -71,13 +73,32 @@ async def steer(visit: Visit, request: requests.Steer) -> int:
                     "Submit the calls again, or give the executor retries=.",
                 )
             steered.surroundings = linking.for_retry(store, target, steered.job)
+            for state in (steered.job, *steered.surroundings.jobs):
+                _renew_account(visit.yard, state.job, accounts)
         return steered
 
+    accounts = visit.server.gate.accounts() if request.action == "retry" else {}
     if visit.user != OWNER:
         vetting.vet_policy(request.amendment.values)
     affected, job = await visit.server.pump.request(event, request.id), job_in(request.address)
     await visit.server.watchers.until(lambda: not explain.recalling(visit.yard, job), RECALL_SECONDS, job)
     return affected
+
+
+def _renew_account(yard: Yard, job: Job, accounts: dict[str, str]) -> None:
+    """A job may outlast the invitation with which it was submitted, but not keep the account that it granted."""
+    if job.user == OWNER or job.user in yard.peers:
+        return
+    if job.user not in accounts:
+        raise Refused(
+            f"Job {job.id} is {job.user}'s, whose invitation has been revoked.",
+            f"First: jobyard invite user {job.user}",
+        )
+    if job.account != accounts[job.user] and job.id in yard.jobs:
+        raise Refused(
+            f"Job {job.id} has yet to end under the account of an earlier invitation.", f"First: jobyard wait {job.id}"
+        )
+    job.account = accounts[job.user]
 
 
 @answers(requests.Forget, for_users=True)
