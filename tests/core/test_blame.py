@@ -277,6 +277,26 @@ def test_a_host_that_serves_one_queue_is_quarantined_for_the_other_alone(yard, r
     assert yard.host_info("c1").reason.startswith("quarantined for queue night")
 
 
+def test_what_fails_for_one_user_closes_a_host_to_nobody_else(yard):
+    everybody = frozenset({"ann", "bob"})
+    yard.add_workers(3, trust=everybody)
+    unsuited = yard.add_worker("bad", fault=1, trust=everybody)
+    for _ in range(2):
+        yard.submit(100, seconds=SHORT, retries=1, user="ann")
+        yard.run_until_idle()
+    unsuited.fault = None
+    assert yard.host_info("bad").reason.startswith("quarantined for queue default of ann")
+    assert yard.submit(4, seconds=10, user="bob").counts == {"running": 4}
+
+
+def test_a_user_s_tasks_that_never_start_neither_keep_others_out_nor_show_them_why(yard):
+    yard.add_worker("c1", trust=frozenset({"ann", "bob"}))
+    yard.submit(1, user="ann", ends="host")
+    yard.advance(100)
+    assert "simulated trouble" not in yard.host_info("c1").reason
+    assert yard.submit(1, seconds=10, user="bob").counts == {"running": 1}
+
+
 def test_resume_ends_a_quarantine_at_once(yard):
     host = yard.add_worker("c1", fault="host")
     yard.submit(5)

@@ -47,7 +47,7 @@ def hand_out(yard: Yard, slot: Slot, standing: Standing) -> None:
     if distrust := probations(step, host):
         batch.probe = True
         # Rather than keep a step waiting for ever, its last host merely backs off.
-        last = not quarantines(host, step.policy.queue) and not has_trusted_host(yard, step, needs_of(step, history))
+        last = not quarantines(host, step.scope) and not has_trusted_host(yard, step, needs_of(step, history))
         size = size if last else 1
         for probation in distrust:
             quarantine.probe_sent(yard, host.name, probation, LAST_HOST_PAUSE if last else None)

@@ -6,6 +6,7 @@ from jobyard.core.state import Batch, Yard
 from jobyard.core.verdicts import Verdict
 from jobyard.model.changes import HostBlamed
 from jobyard.model.records import Record
+from jobyard.model.sharing import OWNER
 from jobyard.model.stored import WHOLE_HOST, Host
 from jobyard.model.tasks import History
 
@@ -25,15 +26,17 @@ def weigh_host(yard: Yard, batch: Batch, records: list[Record], verdicts: dict[i
         evidence.weigh(yard, step, host, failures, seconds=records[-1].wall)
     probe = candidate.probe if candidate else batch.probe
     if "quarantine" in bearings:
-        quarantine.impose(yard, host, step.policy.queue, records[bearings.index("quarantine")].error)
-    elif probe and "for" in bearings and quarantines(host, step.policy.queue):
-        quarantine.lift(yard, host, [WHOLE_HOST, step.policy.queue])
+        error = records[bearings.index("quarantine")].error  # may name the job's files, and all can read the reason
+        discreet = f"it could not start a task; see `jobyard attempts {step.stored.job}`"
+        quarantine.impose(yard, host, step, error if step.party.user in (OWNER, host.user) else discreet)
+    elif probe and "for" in bearings and quarantines(host, step.scope):
+        quarantine.lift(yard, host, [WHOLE_HOST, step.scope])
 
 
 def weigh_courier(yard: Yard, host: Host, records: list[Record]) -> None:
     """No other can do its work, so its quarantine is a mere back-off, which ends once it can start anything."""
     if fault := next((record for record in records if record.trouble == "host"), None):
-        quarantine.impose(yard, host, WHOLE_HOST, fault.error)
+        quarantine.close(yard, host, WHOLE_HOST, fault.error)
     elif host.quarantines:
         quarantine.lift(yard, host, list(host.quarantines))
 
@@ -45,4 +48,4 @@ def blame_others(yard: Yard, batch: Batch, history: History, tasks: int) -> None
     for host in (yard.hosts[name] for name in history.rejected_on if name != here and name in yard.hosts):
         yard.store(HostBlamed(step.id, host.name))
         reason = f"the check of job {step.stored.job} rejected its result, and passed that of {here}"
-        quarantine.impose(yard, host, step.policy.queue, reason, quarantine.AFTER_BLAME)
+        quarantine.impose(yard, host, step, reason, quarantine.AFTER_BLAME)

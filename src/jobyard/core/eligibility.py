@@ -87,8 +87,8 @@ def _is_reserved(yard: Yard, worker: Worker, reservation: int) -> bool:
     )
 
 
-def quarantines(host: Host, queue: str) -> list[Quarantine]:
-    return [host.quarantines[scope] for scope in (WHOLE_HOST, queue) if scope in host.quarantines]
+def quarantines(host: Host, scope: str) -> list[Quarantine]:
+    return [host.quarantines[each] for each in (WHOLE_HOST, scope) if each in host.quarantines]
 
 
 def probations(step: Step, host: Host) -> list[Probation]:
@@ -96,7 +96,7 @@ def probations(step: Step, host: Host) -> list[Probation]:
     if not (host.quarantines or step.stored.suspects):
         return []
     suspect = step.stored.suspects.get(host.name)
-    found = [quarantine.probation for quarantine in quarantines(host, step.policy.queue)]
+    found = [quarantine.probation for quarantine in quarantines(host, step.scope)]
     return [*found, suspect.probation] if suspect and suspect.probation else found
 
 

@@ -46,7 +46,7 @@ def weigh(yard: Yard, step: Step, host: Host, failures: list[bool], seconds: flo
         tally.streak += len(failures)
     else:
         tally.streak, tally.refuted = failures[::-1].index(False), 0
-        quarantine.note_success(yard, host, step.policy.queue)
+        quarantine.note_success(yard, host, step.scope)
         _trust(yard, step, host)
     if tally.streak:
         _review(yard, step, host, seconds)
@@ -75,11 +75,11 @@ def _review(yard: Yard, step: Step, host: Host, seconds: float) -> None:
     if tally.refuted >= REFUTATIONS and (tally.failure_rate == 1 or tally.streak >= BENEFIT_OF_DOUBT * improbable):
         tally.blamed = True
         yard.store(HostBlamed(step.id, host.name))
-        quarantine.blame(yard, host, step.policy.queue, step.stored.job)
+        quarantine.blame(yard, host, step)
 
 
 def _trust(yard: Yard, step: Step, host: Host) -> None:
     if tally := step.stored.suspects.pop(host.name, None):
         tally.probation, tally.blamed = None, False
-        quarantine.exonerate(yard, host, step.policy.queue, step.stored.job)
+        quarantine.exonerate(yard, host, step)
         yard.touch_host(host.name)

@@ -4,7 +4,8 @@ import math
 from functools import partial
 
 from jobyard.core.eligibility import quarantines
-from jobyard.core.state import Yard
+from jobyard.core.state import Step, Yard
+from jobyard.model.sharing import OWNER
 from jobyard.model.stored import WHOLE_HOST, Blaming, Host, Probation, Quarantine
 
 GROWTH = 3
@@ -32,40 +33,43 @@ def probe_sent(yard: Yard, host: str, probation: Probation, interval: float | No
     await_probe(yard, host, probation)
 
 
-def note_success(yard: Yard, host: Host, queue: str) -> None:
+def note_success(yard: Yard, host: Host, scope: str) -> None:
     """It clears the host of earlier blame. The time is kept only roughly, so that it need seldom be saved."""
-    if host.blamings.pop(queue, None) or host.successes.get(queue, -math.inf) < yard.now - RECENT_SUCCESS / 10:
-        host.successes[queue] = yard.now
+    if host.blamings.pop(scope, None) or host.successes.get(scope, -math.inf) < yard.now - RECENT_SUCCESS / 10:
+        host.successes[scope] = yard.now
         save(yard, host)
 
 
-def impose(yard: Yard, host: Host, queue: str, reason: str, interval: float = AFTER_HOST_FAULT) -> None:
-    """A host that has just served another queue is closed to this one alone."""
-    if present := quarantines(host, queue):
+def impose(yard: Yard, host: Host, step: Step, reason: str, interval: float = AFTER_HOST_FAULT) -> None:
+    """A host that has just served others is closed to the step's scope alone. So is one that is not its user's."""
+    narrow = step.party.user not in (OWNER, host.user) or any(
+        other != step.scope and other not in host.quarantines and at > yard.now - RECENT_SUCCESS
+        for other, at in host.successes.items()
+    )
+    close(yard, host, step.scope if narrow or step.scope in host.quarantines else WHOLE_HOST, reason, interval)
+
+
+def close(yard: Yard, host: Host, scope: str, reason: str, interval: float = AFTER_HOST_FAULT) -> None:
+    if present := quarantines(host, scope):
         present[0].reason = reason
     else:
-        serves_others = any(
-            other != queue and other not in host.quarantines and at > yard.now - RECENT_SUCCESS
-            for other, at in host.successes.items()
-        )
-        scope = queue if serves_others else WHOLE_HOST
         host.quarantines[scope] = Quarantine(reason, start_probation(yard, host.name, interval))
     save(yard, host)
 
 
-def blame(yard: Yard, host: Host, queue: str, job: int) -> None:
+def blame(yard: Yard, host: Host, step: Step) -> None:
     """One job may simply not suit a host. A second, with no success in between, is no coincidence."""
-    earlier = host.blamings.get(queue)
-    host.blamings[queue] = Blaming(job, yard.now)
+    earlier, job = host.blamings.get(step.scope), step.stored.job
+    host.blamings[step.scope] = Blaming(job, yard.now)
     save(yard, host)
     if earlier and earlier.job != job and earlier.at > yard.now - BLAME_MEMORY:
         reason = f"it failed tasks of jobs {earlier.job} and {job} that then succeeded elsewhere"
-        impose(yard, host, queue, reason, AFTER_BLAME)
+        impose(yard, host, step, reason, AFTER_BLAME)
 
 
-def exonerate(yard: Yard, host: Host, queue: str, job: int) -> None:
-    if queue in host.blamings and host.blamings[queue].job == job:
-        del host.blamings[queue]
+def exonerate(yard: Yard, host: Host, step: Step) -> None:
+    if step.scope in host.blamings and host.blamings[step.scope].job == step.stored.job:
+        del host.blamings[step.scope]
         save(yard, host)
 
 

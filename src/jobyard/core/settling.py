@@ -153,7 +153,7 @@ def _case(yard: Yard, batch: Batch, standing: Standing, ending: Ending) -> Case:
 
 def _hosts_at_fault(yard: Yard, step: Step, host: Host, needs: Needs) -> set[str]:
     at_fault = {name for name, tally in step.stored.suspects.items() if tally.blamed}
-    if quarantines(host, step.policy.queue):
+    if quarantines(host, step.scope):
         at_fault.add(host.name)
     if host.name in at_fault and not has_trusted_host(yard, step, needs):
         at_fault.remove(host.name)  # free retries on the only host there is would never end

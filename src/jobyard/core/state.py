@@ -177,6 +177,12 @@ class Step:
         return self.stored.policy
 
     @property
+    def scope(self) -> str:
+        """Whom a host is closed to, if it fails this step but not everybody."""
+        user = self.party.user
+        return self.policy.queue if user == OWNER else f"{self.policy.queue} of {user}"
+
+    @property
     def lasts(self) -> bool:
         """Its tasks are a service's instances or a peer's guests, and not work that will come to an end."""
         return self.stored.guest or bool(self.job.stored.service)

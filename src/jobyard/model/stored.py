@@ -122,9 +122,9 @@ class Host(Struct):
     offer: Offer
     draining: bool = False
     absence: str = ""  # why it has no worker
-    quarantines: dict[str, Quarantine] = {}  # by queue
-    blamings: dict[str, Blaming] = {}  # the latest in each queue
-    successes: dict[str, float] = {}  # the time of the latest in each queue
+    quarantines: dict[str, Quarantine] = {}  # by scope: a queue, or one user's part of it
+    blamings: dict[str, Blaming] = {}  # the latest in each scope
+    successes: dict[str, float] = {}  # the time of the latest in each scope
     user: str = OWNER  # whose workers bear its name
 
 
