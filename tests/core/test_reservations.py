@@ -165,6 +165,33 @@ def test_the_default_queue_s_limits_hold_for_it_too(yard):
         yard.reserve(100)
 
 
+def test_it_is_no_way_around_the_default_queue_s_users_and_time(yard):
+    yard.add_worker("c1", cpus=4, trust=ALL)
+    yard.add_queue("default", users=frozenset({"ann"}), max_time=100)
+    with pytest.raises(Refused, match="not open to you"):
+        yard.reserve(100, user="bob")
+    with pytest.raises(Refused, match="allows a time of 1m40s"):
+        yard.reserve(101, user="ann")
+    assert [yard.reserve(100, user="ann"), yard.reserve(1000)] == [1, 2]
+
+
+def test_a_user_whom_its_hosts_do_not_trust_is_told_so(yard):
+    yard.add_worker("c1", trust=frozenset({"ann"}))
+    id = yard.reserve(100, user="ann", users=frozenset({"bob"}))
+    assert yard.submit(1, user="bob", reservation=id).reason.cause == "trust"
+
+
+def test_it_is_accounted_for_its_window_however_long_the_server_was_down(yard):
+    yard.add_worker("c1")
+    yard.reserve(100)
+    yard.server.crash()
+    yard.advance(86400)
+    yard.server.start()
+    yard.advance(1)
+    [booking], _ = yard.server.store.accounts.read("user", 0, yard.now, None)
+    assert booking.spent.allocated_cpu_seconds == pytest.approx(100)
+
+
 @pytest.mark.parametrize("removed", [False, True])
 def test_its_tasks_end_first_and_then_it_is_released(yard, removed):
     yard.add_worker("c1", cpus=2)

@@ -15,7 +15,7 @@ from jobyard.model.sharing import OWNER, Portion, Reservation, ReservationTerms
 from jobyard.model.spec import DEFAULT_QUEUE
 from jobyard.model.stored import WHOLE_HOST
 from jobyard.model.tasks import Intent
-from jobyard.model.units import MILLI
+from jobyard.model.units import MILLI, show_duration
 
 MOST_RESERVATIONS = 100  # of one user at a time
 
@@ -80,7 +80,8 @@ def release_spent(yard: Yard) -> None:
         reservation = state.stored
         if _slots_of(yard, reservation):
             continue
-        reservation.state, reservation.end = "ended", max(yard.now, reservation.start)
+        reservation.state = "ended"
+        reservation.end = max(min(yard.now, reservation.end), reservation.start)  # the server may have been down
         del yard.reservations[reservation.id]
         for portion in reservation.portions:
             yard.bookings[portion.host].remove(reservation)
@@ -177,14 +178,21 @@ def _portions(wanted: Resources, rooms: dict[Worker, Room]) -> tuple[Portion, ..
 
 
 def _refuse_if_over_limits(yard: Yard, new: Reservation) -> None:
-    """The default queue's limits for each user hold for what they reserve too."""
+    """The default queue's terms hold for what users reserve too, or a reservation would be the way around them."""
     own = [each.stored for each in yard.reservations.values() if each.stored.terms.user == new.terms.user]
     if len(own) >= MOST_RESERVATIONS:
         raise Refused(
             f"You have {len(own)} reservations, which is the most.", "Remove one: jobyard reservation remove ID"
         )
     portions = [part for each in (*own, new) if each.start < new.end and new.start < each.end for part in each.portions]
-    limits = yard.queues[DEFAULT_QUEUE].stored
+    limits, user = yard.queues[DEFAULT_QUEUE].stored, new.terms.user
+    if limits.users and user not in (OWNER, *limits.users):
+        raise Refused("The queue default is not open to you, so nothing was reserved.", "Ask the server's owner.")
+    if limits.max_time and new.terms.seconds > limits.max_time and user != OWNER:
+        raise Refused(
+            f"The queue default allows a time of {show_duration(limits.max_time)}, so nothing was reserved.",
+            "Give a shorter --for, or ask the server's owner to reserve it for you.",
+        )
     for kind, most in (("cpus", limits.max_cpus_per_user), ("gpus", limits.max_gpus_per_user)):
         if most is not None and sum(part.resources.amounts()[kind] for part in portions) > most:
             raise Refused(

@@ -80,6 +80,10 @@ def _in_reservation(yard: Yard, step: Step, needs: Needs) -> Reason:
     if state is None:
         summary = f"reservation {id} has ended"
         return Reason("waiting", "reservation", summary, next=("jobyard alter {} --reservation none",))
+    workers = [worker for portion in state.stored.portions for worker in yard.workers_on.get(portion.host, ())]
+    if workers and not any(worker.serves(needs) for worker in workers):
+        summary = f"no worker of reservation {id} accepts your tasks"
+        return Reason("waiting", "trust", summary, next=("jobyard alter {} --reservation none",))
     if state.stored.start > yard.now:
         summary = f"reservation {id} starts in {show_duration(state.stored.start - yard.now)}"
     elif trouble := standings.reservation(yard, state).reason:

@@ -14,7 +14,7 @@ from jobyard.model.standings import ServiceInfo
 
 _TERMS: options.Table = {
     "The service": {
-        "--instances N": "How many to run (1). JOBYARD_TASK numbers them from 0.",
+        "--instances N": "How many to run (1). JOBYARD_INSTANCE numbers them from 0.",
         "--health LINE": "Bash that exits 0 while an instance is fit for use.",
         "--init-time T": "How long an instance may take to become healthy (10m).",
         "--linger T": "How long it runs on after its last dependant (5m).",
