@@ -122,7 +122,7 @@ def serve(home: Home, me: Owner, settings: dict[str, str | bool]) -> Farewell | 
                 raise refusal from None
         finally:
             await server.disk.close()
-        return owner.release if server.stopped else owner.vacate if server.may_move else None
+        return owner.release if server.stopped else owner.vacate if server.succession.may_move else None
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s server: %(message)s", datefmt="%F %T")
     logging.raiseExceptions = False  # the log may be on a full disk

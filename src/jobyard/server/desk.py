@@ -63,7 +63,7 @@ class Visit:
     @property
     def origin(self) -> str:
         """Where the courier of a new job belongs. Empty is beside the server."""
-        beside = self.user == OWNER and self.host in ("", host_name()) and not self.server.may_move
+        beside = self.user == OWNER and self.host in ("", host_name()) and not self.server.succession.may_move
         return "" if beside else self.host
 
     @property

@@ -80,7 +80,7 @@ class Hand:
         if visit.user != OWNER:
             quotas.check_newcomer(visit.yard, visit.user, hello.worker, hello.host)
         # One that the server watches, it also cleans up after. One of the home's then holds no lease.
-        may_watch = (via == "socket" and not self._server.may_move) if by_home else visit.user == OWNER
+        may_watch = (via == "socket" and not self._server.succession.may_move) if by_home else visit.user == OWNER
         watched = may_watch and hello.process.alive() and hello.machine.uid == os.getuid()
         return Arrived(hello, "" if by_home else credential.name, watched, visit.user, origin)
 

@@ -34,7 +34,7 @@ from jobyard.server.pools import PoolDriver
 from jobyard.server.pump import Pump
 from jobyard.server.relay import Relay
 from jobyard.server.salvage import Salvage
-from jobyard.server.succession import NO_POOL, Succession, terms_of
+from jobyard.server.succession import Succession, terms_of, what_a_pool_needs
 from jobyard.server.summons import Summoner
 from jobyard.server.watchers import Watchers
 
@@ -42,7 +42,6 @@ LOCAL_WORKER_SECONDS = 20
 RETURN_SECONDS = 2  # for a worker that has outlived the last server to come back
 STOP_SECONDS = 10  # beyond the tasks' grace
 HOUSEKEEPING_SECONDS = 10
-SUCCESSION_SECONDS = 300  # between looks at whether the successor is still queued
 
 log = logging.getLogger("jobyard.server")
 
@@ -67,8 +66,7 @@ class Server:
         self.pools = PoolDriver(self)
         self.peers = Peers(self)
         self.summoner = Summoner(self.pump, self.census)
-        self.succession = Succession(home, me.job)
-        self._preparing_to_move = False
+        self.succession = Succession(self, me.job)
         request_shape()  # now, rather than while a client waits
         self.ready = asyncio.Event()
         self.stopped = False
@@ -77,11 +75,6 @@ class Server:
         self._listener: asyncio.Server | None = None
         for upload in reader.open_uploads():
             self.pump.post(Outcome([UploadAbandoned(upload)]))
-
-    @property
-    def may_move(self) -> bool:
-        """To another host, from which nothing on this one can be watched."""
-        return bool(self._preparing_to_move or self.succession.posting or self._me.job)
 
     async def run(self, changed: dict[str, str | bool], on_ready: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
@@ -103,7 +96,7 @@ class Server:
             self.patrons.watch_all()
             self.ready.set()
             on_ready()
-            lasting = (self._keep_house(), self._keep_place(), self.summoner.run(), self.salvage.keep_watch())
+            lasting = (self._keep_house(), self.succession.keep_place(), self.summoner.run(), self.salvage.keep_watch())
             chores += map(group.create_task, lasting)
             await self._ended.wait()
             self.gate.close()
@@ -125,16 +118,22 @@ class Server:
             if changed:
                 await self._apply(changed)
                 await self._await_local_worker()
-            await self._take_place()
+            await self.succession.take_place()
         return self.info()
 
     async def vacate(self, job: str) -> int:
         """If this server runs in that job."""
         async with self._configuring:
             if job == self._me.job:
-                await self._take_place()
-                await self._make_way()
+                await self.succession.take_place()
+                await self.make_way()
         return 0
+
+    async def make_way(self) -> None:
+        """Does not return. Whoever waits for an answer will ask the next server."""
+        log.info("making way for the next server")
+        self._ended.set()
+        await asyncio.Future()
 
     async def stop(self, force: bool) -> int:
         yard = self.pump.core.yard
@@ -165,7 +164,7 @@ class Server:
     async def _apply(self, changed: dict[str, str | bool]) -> None:
         """Settings are remembered only once they have worked."""
         present = self.crew.settings
-        changed = _with_what_a_pool_needs(present.server, changed)
+        changed = changed | what_a_pool_needs(_amended(present.server, changed), changed)
         settings = _amended(present.server, changed)
         lease, address = settings.lease_seconds(), settings.address()
         if "in-pool" in changed:
@@ -178,7 +177,7 @@ class Server:
         try:
             await self.gate.keep_own_invitations()
             if "in-pool" in changed:
-                await self._arrange(settings.in_pool)
+                await self.succession.arrange(settings.in_pool)
             if settings != present.server:
                 remember(self.home, changed)
         except OSError as error:
@@ -192,57 +191,6 @@ class Server:
             if not (address and any_port_will_do):
                 raise
             await self._listen((address[0], 0), any_port_will_do=False)
-
-    async def _arrange(self, pool: str) -> None:
-        try:
-            if pool != NO_POOL and not self.may_move:
-                self._preparing_to_move = True
-                await self._put_workers_on_leases()
-            await self.succession.arrange(pool, self.pump.core.yard)
-        finally:
-            self._preparing_to_move = False
-
-    async def _put_workers_on_leases(self) -> None:
-        """The next server will take for dead any that has none. They get one when they connect again."""
-
-        def unleased() -> list[Worker]:
-            return [worker for worker in self.pump.core.yard.workers.values() if worker.stored.lease is None]
-
-        for worker in unleased():
-            if channel := self.pump.channels.get(worker.id):
-                channel.abort()
-        await self.watchers.until(lambda: not unleased(), STOP_SECONDS)
-        if stuck := [worker.stored for worker in unleased() if worker.slots]:
-            raise Refused(
-                f"The worker on {stuck[0].host} holds tasks and does not answer, so the server stays where it is.",
-                f"Wake or end that worker (pid {stuck[0].process.pid}), and try again.",
-            )
-
-    async def _take_place(self) -> None:
-        """Does not return if the server belongs elsewhere."""
-        pool = self.crew.settings.server.in_pool
-        if (pool != NO_POOL or self.may_move) and not self.crew.closing:
-            await self._arrange(pool)
-            if self.succession.misplaced:
-                await self._make_way()
-
-    async def _make_way(self) -> None:
-        """Whoever waits for an answer will ask the next server."""
-        log.info("making way for the next server")
-        self._ended.set()
-        await asyncio.Future()
-
-    async def _keep_place(self) -> None:
-        """A server that is to be in a pool, and is not, gives its starter a moment to change or stop it."""
-        pause = 0 if self._me.job else HOUSEKEEPING_SECONDS
-        while True:
-            await asyncio.sleep(pause)
-            try:
-                await self.configure({})
-                pause = SUCCESSION_SECONDS
-            except (Refused, OSError) as error:
-                log.error("no successor is queued: %s", error)
-                pause = min(2 * pause + 1, SUCCESSION_SECONDS)
 
     async def _await_local_worker(self) -> None:
         """It counts as known from the start; and one that is turned off is not shown as if it were on."""
@@ -305,18 +253,6 @@ class Server:
 
 def _amended(settings: ServerSettings, changed: dict[str, str | bool]) -> ServerSettings:
     return msgspec.convert(msgspec.to_builtins(settings) | changed, ServerSettings)
-
-
-def _with_what_a_pool_needs(present: ServerSettings, changed: dict[str, str | bool]) -> dict[str, str | bool]:
-    settings = _amended(present, changed)
-    if settings.in_pool == NO_POOL:
-        return changed
-    if changed.get("local-worker") or changed.get("listen") == "none":
-        raise Refused(
-            f"A server in pool {settings.in_pool} must listen for other hosts, and has no room for a local worker.",
-            "Leave out --local-worker and --listen none, or add --in-pool none.",
-        )
-    return changed | {"local-worker": False} | ({"listen": "0.0.0.0:0"} if settings.listen == "none" else {})
 
 
 def _checked_settings(home: Home) -> Settings:
