@@ -11,8 +11,8 @@ from jobyard.cli.commands import why
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.relay import Relay
 from jobyard.cli.tables import Column, table
-from jobyard.cli.text import printable
 from jobyard.model.codec import Text
+from jobyard.model.text import printable
 from jobyard.model.views import Explanation, Finding, JobStatus, Piece
 
 COLUMNS = [

@@ -6,8 +6,8 @@ from itertools import islice
 
 from jobyard.cli import streams
 from jobyard.cli.jsonlines import show_json
-from jobyard.cli.text import printable
 from jobyard.client import PlannedTask, Prepared
+from jobyard.model.text import printable
 from jobyard.model.units import counted
 
 _SHOWN_ON_A_TERMINAL = 20

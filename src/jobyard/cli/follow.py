@@ -4,10 +4,11 @@ import os
 from collections import deque
 from contextlib import ExitStack
 
-from jobyard.cli import exits, phrases, streams
+from jobyard.cli import exits, streams
 from jobyard.cli.display import Advice, display_for
 from jobyard.cli.relay import Relay
 from jobyard.client import Job
+from jobyard.model import phrases
 from jobyard.model.units import show_duration
 from jobyard.model.views import AttemptInfo, JobStatus
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 
 from jobyard.cli import streams
-from jobyard.cli.text import printable
+from jobyard.model.text import printable
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms
 

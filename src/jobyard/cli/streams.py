@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TypeVar
 
-from jobyard.cli.text import printable
 from jobyard.model.errors import JobyardError
+from jobyard.model.text import printable
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from jobyard.cli import streams, terminal
-from jobyard.cli.text import clip, printable, width_of
+from jobyard.model.text import clip, printable, width_of
 
 T = TypeVar("T")
 

@@ -6,13 +6,14 @@ from textwrap import fill
 
 import click
 
-from jobyard.cli import options, phrases, streams, terminal
+from jobyard.cli import options, streams, terminal
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.tables import Column, facts, table
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command
 from jobyard.client import Client
+from jobyard.model import phrases
 from jobyard.model.records import Conditions, Machine
+from jobyard.model.text import printable
 from jobyard.model.units import counted, show_duration, show_size
 from jobyard.model.views import AttemptInfo, FileInfo, PhaseInfo
 

@@ -7,10 +7,10 @@ import click
 from jobyard.cli import options, streams
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.tables import Column, table
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command, Group
 from jobyard.client import Client
 from jobyard.model.errors import Refused
+from jobyard.model.text import printable
 from jobyard.model.units import show_size
 from jobyard.model.views import HostInfo
 

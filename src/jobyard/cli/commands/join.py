@@ -5,10 +5,10 @@ import click
 from jobyard.cli import options, streams
 from jobyard.cli.listing import show_list
 from jobyard.cli.tables import Column
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command, Group
 from jobyard.client import Client
 from jobyard.model.credentials import InvitationInfo
+from jobyard.model.text import printable
 
 _COLUMNS: list[Column[InvitationInfo]] = [
     Column("NAME", lambda each: each.name),

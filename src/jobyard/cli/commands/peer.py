@@ -5,10 +5,10 @@ import click
 from jobyard.cli import options, streams
 from jobyard.cli.listing import show_list
 from jobyard.cli.tables import Column
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Group
 from jobyard.client import Client
 from jobyard.model.peer_views import PeerLink
+from jobyard.model.text import printable
 from jobyard.model.units import show_duration
 
 

@@ -9,12 +9,12 @@ from jobyard.cli import exits, options, streams
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.listing import show_list
 from jobyard.cli.tables import Column, facts
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Group
 from jobyard.client import Client
 from jobyard.model.engines import EngineKind
 from jobyard.model.pool_views import PoolInfo, PoolWorker
 from jobyard.model.resources import show_amount
+from jobyard.model.text import printable
 from jobyard.model.units import MILLI, show_duration
 
 _TERMS: options.Table = {

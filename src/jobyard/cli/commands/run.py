@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from jobyard.cli import exits, interrupts, options, phrases, streams
+from jobyard.cli import exits, interrupts, options, streams
 from jobyard.cli.follow import conclude, follow
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.usage import Command
 from jobyard.client import Client, Job, Prepared
+from jobyard.model import phrases
 from jobyard.model.units import counted
 
 _FOLLOWING: options.Table = {

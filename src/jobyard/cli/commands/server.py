@@ -6,9 +6,9 @@ import click
 
 from jobyard.cli import options, streams
 from jobyard.cli.jsonlines import show_json
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Group
 from jobyard.client import Client
+from jobyard.model.text import printable
 from jobyard.model.views import ServerInfo
 
 

@@ -7,9 +7,9 @@ import click
 
 from jobyard.cli import exits, streams
 from jobyard.cli.jsonlines import show_json
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command
 from jobyard.model.errors import Refused
+from jobyard.model.text import printable
 
 
 @click.command(cls=Command)

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from jobyard.cli import options, phrases, streams
+from jobyard.cli import options, streams
 from jobyard.cli.usage import Command
 from jobyard.client import Client, Job
+from jobyard.model import phrases
 from jobyard.model.units import counted
 
 _jobs_argument = click.argument("addresses", nargs=-1, required=True, metavar="JOB...")

@@ -4,9 +4,9 @@ import click
 
 from jobyard.cli import exits, options, streams
 from jobyard.cli.jsonlines import show_json
-from jobyard.cli.text import printable
 from jobyard.cli.usage import Command
 from jobyard.client import Client
+from jobyard.model.text import printable
 from jobyard.model.units import show_size
 
 

@@ -4,11 +4,12 @@ import time
 
 import click
 
-from jobyard.cli import exits, options, phrases, streams
+from jobyard.cli import exits, options, streams
 from jobyard.cli.follow import report_failure
 from jobyard.cli.jsonlines import show_json
 from jobyard.cli.usage import Command
 from jobyard.client import Client
+from jobyard.model import phrases
 from jobyard.model.units import show_duration
 
 

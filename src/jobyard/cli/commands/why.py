@@ -6,11 +6,12 @@ from textwrap import wrap
 
 import click
 
-from jobyard.cli import options, phrases, streams, terminal
+from jobyard.cli import options, streams, terminal
 from jobyard.cli.jsonlines import show_json
-from jobyard.cli.text import clip, printable
 from jobyard.cli.usage import Command
 from jobyard.client import Client
+from jobyard.model import phrases
+from jobyard.model.text import clip, printable
 from jobyard.model.views import Explanation, Finding
 
 _HOSTS_NAMED = 3
