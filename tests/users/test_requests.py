@@ -77,15 +77,14 @@ def values_for(job):
         "tasks": everything(),
         "results": everything(),
         "rows": Raw(encode([[b"", b"", b""]])),
-        "key": bytes(32),
-        "data": b"x",
+        "blocks": [(bytes(32), 0, b"x")],
         "text": Text(""),
         "role": "worker",
         "by": "job",
         "until": 2.0**40,
         "reservation": 1,
         **dict.fromkeys(("state", "before", "attempt", "blobs"), None),
-        **dict.fromkeys(("since", "after", "first", "offset", "oldest"), 0),
+        **dict.fromkeys(("since", "after", "first", "oldest"), 0),
         **dict.fromkeys(("limit", "size"), 100),
         **dict.fromkeys(("follow", "wait", "ended"), False),
         "seconds": 1.0,
@@ -157,7 +156,7 @@ def test_no_request_shows_or_changes_what_is_another_users(yard, alice, bob, her
             for request in variants(kind, job):
                 answer = encode(send(bob, request))
                 assert SECRET.encode() not in answer, request
-                if any(getattr(request, name, None) for name in ("address", "job", "picks")):
+                if any(getattr(request, name, None) for name in ("address", "job")):
                     assert HOW_OTHERS_SEE_IT in answer, request
                 if not isinstance(request, requests.Command | calls.AboutCalls | requests.Wait | access.Invite):
                     shown |= {kind} if SECRET.encode() in encode(send(alice, request)) else set()
@@ -170,6 +169,7 @@ def test_all_other_requests_are_refused_before_they_are_looked_at(alice, yard):
     values = {
         "settings": {"lease": "1s"},
         "force": True,
+        "folder": Text(alice.folder / "backup"),
         "queue": Queue("mine"),
         "fields": (),
         "name": "x",
