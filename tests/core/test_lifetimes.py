@@ -61,6 +61,14 @@ def test_a_task_that_had_only_the_end_of_a_life_runs_again_free_on_a_new_worker(
     assert late.story == [("hpc-node0", "preempted"), ("hpc-node1", "ok")]
 
 
+def test_a_no_rerun_task_of_unknown_length_does_not_start_late_in_a_life(yard):
+    yard.add_pool(time=1000)
+    yard.submit_task(seconds=600)
+    late = yard.submit_task(seconds=600, no_rerun=True)
+    yard.run_until_idle()
+    assert late.story == [("hpc-node1", "ok")]
+
+
 def test_tasks_known_to_be_long_do_not_start_late_in_a_life(yard):
     yard.add_pool(time=1000)
     job = yard.submit(3, seconds=600)

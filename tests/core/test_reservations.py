@@ -26,6 +26,27 @@ def test_its_room_is_for_its_own_tasks_alone_and_they_have_no_other(yard):
     assert (inside.counts["running"], inside.reason.summary) == (3, f"reservation {id} has no room free")
 
 
+def test_a_stream_of_its_small_tasks_does_not_starve_a_wide_one(yard):
+    yard.add_worker("c1", cpus=4)
+    id = yard.reserve(1000, cpus=3)
+    yard.submit(200, seconds=lambda execution: 5 + execution.position % 7, reservation=id)
+    wide = yard.submit(1, cpus=3000, reservation=id)
+    yard.advance(25)
+    assert wide.counts == {"succeeded": 1}
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_nor_does_a_stream_of_small_jobs_on_either_side_of_it(yard, inside):
+    yard.add_worker("c1", cpus=8)
+    id = yard.reserve(1000, cpus=4) * inside
+    yard.submit(1, seconds=10, reservation=id)
+    wide = yard.submit(1, cpus=4000, reservation=id)
+    for _ in range(10):
+        yard.submit(1, seconds=10, reservation=id)
+        yard.advance(2)
+    assert wide.counts == {"succeeded": 1}
+
+
 def test_it_spans_hosts_if_it_must(yard):
     yard.add_workers(3, cpus=2)
     job = yard.submit(5, seconds=10, reservation=yard.reserve(1000, cpus=3))

@@ -176,6 +176,14 @@ def test_a_worker_for_one_task_is_sized_to_it_and_runs_no_other(yard):
     assert not pool.live
 
 
+def test_workers_for_one_task_are_asked_for_in_the_order_of_service(yard):
+    yard.add_pool(per_task=True)
+    yard.submit(50, seconds=10)
+    small = yard.submit(1, mem=Ladder(GIB, GIB))
+    yard.advance(30)
+    assert small.counts == {"succeeded": 1}
+
+
 def test_a_task_that_outgrows_its_memory_gets_a_larger_worker(yard):
     pool = yard.add_pool(per_task=True)
     task = yard.submit_task(mem=Ladder(GIB, 8 * GIB), uses_mem=3 * GIB)

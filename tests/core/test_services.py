@@ -147,6 +147,7 @@ def test_an_instance_that_was_lost_and_turns_up_after_a_stop_is_stopped(yard):
 
 def test_services_start_in_the_order_of_their_needs_and_stop_in_the_other(yard):
     db, web = yard.add_service("db", linger=10), yard.add_service("web", linger=10, needs=("db",))
+    assert db.info.state == "stopped"
     yard.submit(1, needs=("web",))
     yard.run_until_idle()
     assert web.executions[0].started > db.executions[0].started + 1

@@ -10,6 +10,7 @@ from tests.simulator.world import GIB, World
 LEASE = 4
 STORM_SECONDS = 12
 CALM_SECONDS = 3000  # enough for ten back-offs, and for the longest probation
+RELEASES = 5  # the end of a pool's worker may hold a --no-rerun task again
 LAB = {"gpu_ids": ("0", "1"), "named": (("licence", 1),), "labels": (("site", "lab"),)}
 
 
@@ -77,8 +78,11 @@ class Chaos:
         world.run_until_idle(CALM_SECONDS)
         for job in self.submitted():
             job.steer("alter", hold_on=frozenset())
-            job.steer("release")
-        world.run_until_idle(CALM_SECONDS)
+        for _ in range(RELEASES):
+            if held := [job for job in self.submitted() if "held" in job.counts]:
+                for job in held:
+                    job.steer("release")
+                world.run_until_idle(CALM_SECONDS)
         for job in self.submitted():
             ended = sum(job.counts.get(state, 0) for state in ("succeeded", "failed", "cancelled", "skipped"))
             require(ended == job.size, "work finishes once faults stop", job.id, job.counts)

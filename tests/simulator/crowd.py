@@ -86,10 +86,8 @@ class Crowd(Chaos):
             world.tell(ServiceSteered("stop", name, OWNER))
 
         def is_empty():
-            engines = world.engines.values()
-            return not (
-                world.witness.warden.allocations or any(each.live or each.kept.requisitions for each in engines)
-            )
+            asked = any(pool.requisitions for pool in world.server.core.yard.pools.values())
+            return not (asked or world.witness.warden.allocations or any(each.live for each in world.engines.values()))
 
         require(world.clock.run(chaos.CALM_SECONDS, is_empty), "no allocation and no engine's job is left")
 
@@ -242,7 +240,8 @@ def steer_service(crowd):
 
 def steer_pool(crowd):
     if crowd.world.engines:
-        crowd.tell(PoolSteered(crowd.random.choice(["test", "resume"]), crowd.some_engine().terms.name))
+        name = crowd.some_engine().terms.name
+        crowd.tell(PoolSteered(crowd.random.choice(["test", "resume", "test" if name == "p0" else "remove"]), name))
 
 
 def remove_user(crowd):
@@ -258,7 +257,7 @@ DEEDS = [
     [submit_resident, feed_resident, feed_resident],
     [submit_pipeline],
     [change_queue, move_job],
-    [chaos.steer_host, steer_pool, remove_user],
+    [chaos.steer_host, steer_pool, steer_pool, remove_user],
 ]
 
 

@@ -14,7 +14,7 @@ from jobyard.model.tasks import History
 
 LONG_TASK = 0.25  # seconds; beside this, the wait for the next task no longer matters
 BATCH_SECONDS = 1.5  # within which a batch of shorter ones ends, or goes back
-ASSUMED_SECONDS = 3600  # of a task without `--time`, before a reservation. If it takes longer it is evicted
+ASSUMED_SECONDS = 3600  # of a task without `--time`, before a reservation or a worker's end
 LAST_WORDS_SECONDS = 30  # at the end of a worker's life, for its records and checkpoints to be sent
 WHOLE_LIFE = 0.8  # of a worker's; no task can count on more
 
@@ -54,7 +54,10 @@ def has_time_for(yard: Yard, worker: Worker, step: Step, history: History) -> bo
     whole = WHOLE_LIFE * (stop - life[0])
     if policy.checkpoint_at:
         return stop - yard.now > min(policy.checkpoint_at, whole / 4)
-    return stop - yard.now > min(2 * max(history.outlasted, step.task_seconds.get(False, 0)), whole)
+    expected = 2 * max(history.outlasted, step.task_seconds.get(False, 0))
+    if policy.no_rerun and step.task_seconds.get(False) is None:  # it would get no second try
+        expected = max(expected, ASSUMED_SECONDS)
+    return stop - yard.now > min(expected, whole)
 
 
 def is_brief(yard: Yard, slot: Slot) -> bool:

@@ -26,7 +26,8 @@ class Gathering(Struct):
     spare: Room  # beside it, then
 
     def admits(self, yard: Yard, claim: Claim, standing: Standing) -> bool:
-        if claim.needs == self.claim.needs or claim.needs.reservation or fairness.outranks(claim.step, self.claim.step):
+        apart = claim.needs.reservation != self.claim.needs.reservation
+        if apart or claim.needs == self.claim.needs or fairness.outranks(claim.step, self.claim.step):
             return True
         ends = yard.now + calendar.time_limit(claim.step.policy, standing.history)
         return ends <= self.start < math.inf or self.spare.fits(claim.needs.resources)
@@ -48,7 +49,8 @@ def consider(yard: Yard, worker: Worker, passed: list[Candidate], passer: Claim,
     """A claim is about to start ahead of these, which go before it but are too large for now."""
     present = yard.contenders[worker.hold[0]][0] if worker.hold else None
     for claim, standing in passed:
-        if claim.needs.reservation or (present and not fairness.outranks(claim.step, present.step)):
+        apart = claim.needs.reservation != passer.needs.reservation
+        if apart or (present and not fairness.outranks(claim.step, present.step)):
             continue
         kind = claims.kind_of(claim)
         holders = yard.holds.get(kind, {})
@@ -105,7 +107,10 @@ def _foresee(
     if not calendar.room_for(yard, worker, step, claim.needs, standing.history, {*gone, *passing}).fits(resources):
         return None
     start, staying = yard.now, [slot for slot in worker.slots.values() if slot not in gone]
-    room = calendar.room_on(worker, gone).within(calendar.unreserved(yard, worker, yard.now, staying))
+    if claim.needs.reservation:
+        room = calendar.room_for(yard, worker, step, claim.needs, standing.history, gone)
+    else:
+        room = calendar.room_on(worker, gone).within(calendar.unreserved(yard, worker, yard.now, staying))
     for slot in passing:
         if room.fits(resources):
             break
@@ -118,5 +123,5 @@ def _foresee(
 
 def _makes_way(slot: Slot, claim: Claim) -> bool:
     """It ends some time, and the hold keeps it from being given more tasks."""
-    lasts = slot.step.job.stored.service or slot.allocation.reservation or fairness.outranks(slot.step, claim.step)
-    return slot.stopping or not lasts
+    lasts = slot.step.job.stored.service or fairness.outranks(slot.step, claim.step)
+    return slot.allocation.reservation == claim.needs.reservation and (slot.stopping or not lasts)

@@ -207,6 +207,8 @@ def _choose(yard: Yard, worker: Worker, room: Room) -> Candidate | None:
                 return each, pile
             if (tries := tries - 1) <= 0:  # from here on, only the first of each line
                 break
+        if calendar.bookings(yard, worker):  # the room that it would fit is not all for it
+            passed.append((claim, standing))
     return None
 
 

@@ -56,7 +56,8 @@ def review(yard: Yard) -> None:
 def _provide_for(yard: Yard, berths: list[_Berth], party: Party) -> Iterator[Claim]:
     """Yields claims for which there will not be room."""
     expected = Party(party.user, party.queue, 0, copy(party.held))  # all its claims are under the one limit
-    for needs, line in party.lines.items():
+    for line in sorted(party.lines.values(), key=lambda line: claims.place_in_line(line[0])):
+        needs = line[0].needs
         misses = 0 if any(prospects.sources(yard, needs)) else MOST_MISSES
         for claim in line:
             if misses == MOST_MISSES or expected.headroom(needs.resources) < 1:

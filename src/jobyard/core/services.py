@@ -40,8 +40,10 @@ def on_registered(yard: Yard, event: Submitted) -> None:
         )
     jobs.on_submitted(yard, event)
     service = Service(event.service, yard.outcome.answer, event.user)
-    yard.services[name] = ServiceState(service, yard.steps_of(service.job)[0])
+    state = yard.services[name] = ServiceState(service, yard.steps_of(service.job)[0])
     yard.store(service)
+    if not is_wanted(yard, state):  # before it can start those that it needs
+        steering.apply_to_all(yard, state.step, _STOP)
     for step in (step for step in yard.steps.values() if name in step.policy.needs):  # they needed its namesake
         jobs.tie(yard, step)
         yard.touched_steps[step] = None
