@@ -35,14 +35,15 @@ def ask(guest, request):
 
 
 def test_only_declared_files_named_variables_and_used_columns_leave(site):
-    site.write("rows.csv", "sample,reads,patient\nS1,s1.fq,SECRET-cell\n")
+    site.write("rows.csv", "sample,reads,patient,sum,lane\nS1,s1.fq,SECRET-cell,SECRET-answer,lane-7\n")
     site.write("work/s1.fq", "reads")
     site.write("work/S1.out", "SECRET-older output")
     site.write("SECRET-file", "")
     site.submit(
         *("--borrow", "--cache", "--each-row", "rows.csv", "--key", "sample", "--name", "SECRET-name"),
         *("--cwd", "work", "--in", "{reads}", "--in", "missing", "--out", "{sample}.out", "--env", "GIVEN=yes"),
-        *("--check", "test SECRET-check", "--notify", "echo SECRET-notify", "--", "align", "{reads}"),
+        *("--check", "test SECRET-check {sum}", "--post", "echo {lane}", "--notify", "echo SECRET-notify"),
+        *("--", "align", "{reads}"),
         env=site.env | {"TOKEN": "SECRET-variable"},
     )
     with Pretender(site.invitation) as guest:
@@ -53,7 +54,7 @@ def test_only_declared_files_named_variables_and_used_columns_leave(site):
         told = encode([guest.allocate, guest.run, replies])
     assert (decode(replies[0].answer, Surveyed).outputs, decode(replies[1].answer, bytes)) == ([], b"reads")
     assert replies[2].error == "No such file or directory"
-    assert all(word in told for word in (b"GIVEN", b"align", b"S1", b"s1.fq"))
+    assert all(word in told for word in (b"GIVEN", b"align", b"S1", b"s1.fq", b"lane-7"))
     assert not [word for word in (b"SECRET", b"patient", bytes(site.folder), b"TEST_MARK", b"PATH") if word in told]
 
 

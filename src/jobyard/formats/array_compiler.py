@@ -5,7 +5,7 @@ from jobyard.formats.placeholders import Placeholders
 from jobyard.formats.program import Compiler, Variables, is_constant
 from jobyard.formats.source import Source
 from jobyard.model.items import ITEM
-from jobyard.model.templates import Field, Template, fill
+from jobyard.model.templates import VALUE_VARIABLE, Field, Template, fill
 
 
 class ArrayCompiler(Compiler):
@@ -62,4 +62,4 @@ class ArrayCompiler(Compiler):
         return with_variables(template, self._variable, option)
 
     def _variable(self, field: Field) -> bytes:
-        return self._variables.setdefault(field, b"JOBYARD_VALUE_%d" % (len(self._variables) + 1))
+        return self._variables.setdefault(field, b"%s%d" % (VALUE_VARIABLE, len(self._variables) + 1))

@@ -20,6 +20,7 @@ class Field(Struct, frozen=True, array_like=True):
 
 
 Template = tuple[bytes | Field, ...]
+VALUE_VARIABLE = b"JOBYARD_VALUE_"  # with a number, it stands for a field in a shell line
 
 _PARTS: dict[Part, Callable[[bytes], bytes]] = {
     "name": lambda path: os.path.basename(path.rstrip(b"/")),

@@ -1,5 +1,6 @@
 """All that passes between this server and a borrowed worker: what may leave the site, and what may come back."""
 
+import re
 from dataclasses import dataclass, field
 
 from msgspec import Raw
@@ -17,7 +18,7 @@ from jobyard.model.ranges import Ranges
 from jobyard.model.records import Record
 from jobyard.model.resources import Offer
 from jobyard.model.spec import Context, Policy, Program, StepSpec
-from jobyard.model.templates import Field, Template
+from jobyard.model.templates import VALUE_VARIABLE, Field, Template
 from jobyard.model.units import MILLI, show_size
 from jobyard.server.vetting import require
 
@@ -148,7 +149,7 @@ def _for_export(spec: StepSpec) -> StepSpec:
     own, items = spec.program, spec.items
     program = Program(
         own.argv,
-        variables=own.variables,
+        variables=_variables_used(own),
         stdin=own.stdin,
         stdout=own.stdout,
         stderr=own.stderr,
@@ -162,6 +163,14 @@ def _for_export(spec: StepSpec) -> StepSpec:
         storage=own.storage,
     )
     return StepSpec(Text(""), replace(items, columns=()) if isinstance(items, Rows) else items, program, Policy())
+
+
+def _variables_used(program: Program) -> tuple[tuple[bytes, Template], ...]:
+    """Not the values that only `--check` refers to: they may be the very answers that it expects."""
+    lines = [piece for word in program.argv for piece in word if isinstance(piece, bytes)]
+    lines += [program.setup, program.pre, program.post, program.cleanup]
+    used = set(re.findall(VALUE_VARIABLE + rb"\d+", b" ".join(lines)))
+    return tuple(each for each in program.variables if each[0] in used or not each[0].startswith(VALUE_VARIABLE))
 
 
 def _cells_used(spec: StepSpec) -> set[int]:
