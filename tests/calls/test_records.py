@@ -234,3 +234,15 @@ def test_a_job_shows_as_a_table_in_which_text_stays_text(yard):
     assert "a &amp; b: 1 failed, 21 succeeded" in html
     assert html.index("<td>15</td>") < html.index("&lt;b&gt;<span>$</span>x")
     assert "and 12 more tasks" in html
+
+
+def test_tasks_that_are_handed_out_behind_another_are_listed_as_waiting(executor):
+    pool = executor(1)
+    list(pool.map(same, range(500)))  # so that batches are large
+    every = [pool.submit(gated), *(pool.submit(same, number) for number in range(99))]
+    eventually(lambda: os.path.exists("started") and pool.job.status().total == 600)
+    assert [(task.task, task.attempts) for task in pool.job.tasks("running")] == [("501", 1)]
+    assert [task.attempts for task in pool.job.tasks("waiting")] == [0] * 99
+    assert [task.state for task in pool.job.tasks()][500:] == ["running"] + ["waiting"] * 99
+    go()
+    wait(every)

@@ -80,7 +80,16 @@ def test_a_retry_that_avoids_its_host(yard):
     yard.add_worker("c2")
     yard.submit(1, seconds=100)
     yard.advance(5)
-    assert "They avoid c1, where they failed." in only_reason(job).details
+    assert "They avoid hosts where they failed, such as c1." in only_reason(job).details
+
+
+def test_retries_that_avoid_different_hosts_wait_for_one_reason(yard):
+    for name in ("c1", "c2", "c3"):
+        yard.add_worker(name)
+    job = yard.submit(3, ends=1, retries=1)
+    yard.submit(3, seconds=100, priority=1)
+    yard.advance(5)
+    assert job.counts["waiting"] == 3 and only_reason(job).cause == "resources"
 
 
 def test_hosts_that_are_drained_gone_or_quarantined(yard):

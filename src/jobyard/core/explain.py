@@ -23,7 +23,7 @@ class Delay(Struct):
 
 
 def delays(yard: Yard, selection: Selection) -> list[Delay]:
-    found: dict[Reason, Delay] = {}
+    found: dict[object, Delay] = {}
     for step in (yard.steps[id] for id in selection if id in yard.steps):
         known: dict[object, Reason] = {}  # piles can be many, and most wait for the same thing
         for standing, pile in step.piles.items():
@@ -31,7 +31,10 @@ def delays(yard: Yard, selection: Selection) -> list[Delay]:
                 reason = _reason(yard, step, standing, known)
                 if standing.state == "running" and len(selection[step.id]) == 1:
                     reason = replace(reason, requisition=yard.batches[standing.batch].slot.worker.stored.requisition)
-                delay = found.setdefault(reason, Delay(reason, 0, step.id, tasks.bounds[0]))
+                # Retries differ in the hosts that they avoid, and so in the nearest, but lack the same room.
+                is_retry = reason.cause == "resources" and standing.history.failed_on
+                key = claims.needs_of(step, standing.history) if is_retry else reason
+                delay = found.setdefault(key, Delay(reason, 0, step.id, tasks.bounds[0]))
                 delay.count += len(tasks)
                 if reason.cause == "dependency":
                     delay.upstreams.update(edge.link.upstream for edge in _unmet_edges(yard, step, tasks))

@@ -216,7 +216,7 @@ def _short_of_room(yard: Yard, step: Step, needs: Needs, history: History, trust
     if "gpus" in lacks and (outside := [f"{w.host.name}:{card}" for w in fresh for card in sorted(w.busy_gpus)]):
         details.append(f"Processes outside Jobyard hold GPU {', '.join(outside[:SHOWN])}.")
     if len(fresh) < len(trusted):
-        details.append(f"They avoid {', '.join(history.failed_on[:SHOWN])}, where they failed.")
+        details.append(f"They avoid hosts where they failed, such as {history.failed_on[-1]}.")
     summary = f"each asks for {asked(needs, lacks)}; the nearest host, {nearest}, has {offered(lacks)} free"
     rivals = [slot.step for worker in fresh for slot in worker.slots.values()]
     return Reason("waiting", "resources", summary, tuple(details), _going_first(yard, step, rivals))

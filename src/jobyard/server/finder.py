@@ -11,7 +11,7 @@ from jobyard.model.insight import TaskRow, TaskRows
 from jobyard.model.items import ITEM, Grid, Row, Rows
 from jobyard.model.tasks import Standing, State
 from jobyard.server.addresses import Part, Target
-from jobyard.server.statuses import task_info
+from jobyard.server.statuses import NEXT_IN_LINE, task_info
 from jobyard.server.timeline import started_in
 from jobyard.store.store import Store
 from jobyard.wire.insight import FindTasks
@@ -56,7 +56,7 @@ def as_they_run(
             if started and started.position == position:
                 row.wall_seconds, row.message = max(0, now - started.started), row.message or started.progress
             else:
-                row.state, row.attempts, row.message = "waiting", row.attempts - 1, "next in line on its host"
+                row.state, row.attempts, row.message = "waiting", row.attempts - 1, NEXT_IN_LINE
     return TaskRows([row for row, _, _ in found if state in (None, row.state)], cursor)
 
 

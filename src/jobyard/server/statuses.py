@@ -1,6 +1,9 @@
 """How jobs and tasks stand, as users see it."""
 
+from collections.abc import Iterator
 from itertools import islice
+
+from msgspec.structs import replace
 
 from jobyard.core.state import Yard
 from jobyard.model import peers
@@ -17,6 +20,7 @@ PAGE_TASKS = 2000
 PAGE_BYTES = 1 << 20
 SHOWN_RUNNING = 20
 SHOWN_STEPS = 8
+NEXT_IN_LINE = "next in line on its host"
 
 Running = tuple[int, int, str, str]  # step, position, host, progress
 
@@ -112,16 +116,37 @@ def tasks(store: Store, target: Target, state: State | None, cursor: Cursor) -> 
     entries: list[TaskInfo] = []
     room = PAGE_BYTES
     for at, part in enumerate(target.parts[first_part:], first_part):
-        for positions, standing in store.reader.spans(
-            part.step.id, max(start, part.start), part.stop, [state] if state else []
-        ):
-            for position in positions:
+        for positions, standing in _spans_as_started(store, part.step, max(start, part.start), part.stop, state):
+            for position in positions if state in (None, standing.state) else ():
                 if len(entries) == PAGE_TASKS or room < 0:
                     return TaskPage(entries, (at, position))
                 entries.append(task_info(store, part.step.id, position, standing))
                 room -= len(entries[-1].item or "")
         start = 0
     return TaskPage(entries, None)
+
+
+def _spans_as_started(
+    store: Store, step: Step, start: int, stop: int, state: State | None
+) -> Iterator[tuple[range, Standing]]:
+    """At least those in this state."""
+    states: list[State] = ["waiting", "running"] if state == "waiting" else [state] if state else []
+    started: dict[int, int] = {}
+    for positions, standing in store.reader.spans(step.id, start, stop, states):
+        if standing.state == "running":
+            started = started or _started(store, step)
+            if started[standing.allocation] == positions.start:
+                yield positions[:1], standing
+                positions = positions[1:]
+            standing = Standing("waiting", replace(standing.history, note=NEXT_IN_LINE))
+        yield positions, standing
+
+
+def _started(store: Store, step: Step) -> dict[int, int]:
+    """For each allocation, the first task of its oldest batch."""
+    spans = store.reader.spans(step.id, store.reader.first_unfinished(step.id, 0) or 0, step.size, ["running"])
+    newest_first = sorted(((each.batch, tasks.start, each.allocation) for tasks, each in spans), reverse=True)
+    return {allocation: position for _, position, allocation in newest_first}
 
 
 def task_info(store: Store, step: int, position: int, standing: Standing) -> TaskInfo:
