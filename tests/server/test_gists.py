@@ -56,3 +56,8 @@ def test_unique_messages_are_lumped_without_hiding_the_faults_among_them(word):
         ("disk is full", 5),
     )
     assert found == {"various messages": 2000, "ValueError: ...": 200, "no sample * here": 30, "disk is full": 5}
+
+
+def test_messages_with_no_word_in_common_stay_apart():
+    faults = {f"{kind}Error: *": 1 for kind in ("Key", "Value", "Index", "Type")}
+    assert merged(*faults.items()) == faults

@@ -7,6 +7,7 @@ import pytest
 
 from jobyard.formats.submission import build
 from jobyard.model.codec import Text
+from jobyard.model.errors import Refused
 from jobyard.model.spec import Amendment
 from jobyard.wire import requests
 from jobyard.wire.frames import MAX_FRAME
@@ -69,5 +70,14 @@ def test_a_frame_that_is_too_large_or_senseless_ends_only_its_connection(yard, d
     pid = yard.server_pid()
     with Line.client(yard) as line:
         line.socket.sendall(data)
+        if b"abc" in data:  # it begins as a value does, though not as a request
+            assert "not valid" in line.receive().cause
         assert line.receive() is None
     assert yard.server_pid() == pid
+
+
+def test_a_value_of_the_wrong_type_is_refused_by_name(yard):
+    job = yard.client().submit(["true"])
+    with pytest.raises(Refused, match="finished"):
+        list(job.tasks("finished"))
+    assert job.wait()

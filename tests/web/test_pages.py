@@ -7,6 +7,7 @@ import re
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+import jobyard
 from tests.support.hosts import listen, submit_gated, without_local_worker
 from tests.support.yard import Yard, eventually
 
@@ -243,3 +244,11 @@ def test_metrics_count_on_when_jobs_are_forgotten_and_say_when_the_server_is_dow
     yard("server", "stop", "--force")
     assert metrics_of(dashboard) == {("jobyard_up",): 0}
     assert yard.server_pid() is None
+
+
+def test_calls_are_offered_neither_a_retry_nor_a_replay(yard, dashboard):
+    yard("server", "start")
+    with jobyard.Executor(home=yard.home) as pool:
+        pool.submit(divmod, 1, 0)
+    for page in map(dashboard.get, ("/jobs/1", "/jobs/1.1")):
+        assert "ZeroDivisionError" in page.text and "Retry" not in page.text and "jobyard replay" not in page.text

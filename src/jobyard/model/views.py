@@ -28,6 +28,7 @@ class JobStatus(Struct):
     settled: bool  # it has ended, or can go no further without the user
     running: list[RunningTask] = []  # the first few
     user: str = ""  # empty for the server's owner
+    calls: bool = False  # an executor's, which can be neither retried nor replayed
 
 
 class TaskInfo(Struct):

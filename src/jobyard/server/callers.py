@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Raw
+from msgspec import Raw, ValidationError
 
 import jobyard
 from jobyard.model.codec import Text, decode, decode_any, encode
@@ -132,7 +132,10 @@ class Caller:
             self.channel.abort()
 
     def _on_request(self, body: bytearray) -> None:
-        self.start(self._answer(decode_any(body, request_shape())), len(body))
+        try:
+            self.start(self._answer(decode_any(body, request_shape())), len(body))
+        except ValidationError as error:  # a dropped connection would be taken for a restart, and the request repeated
+            self.refuse(f"A value in this request is not valid: {str(error)[:200]}.", "Check the arguments' types.")
 
     async def _answer(self, request: requests.Request) -> None:
         server, visit = self._server, self.visit

@@ -63,13 +63,16 @@ def problems(groups: Iterable[FailureGroup], room: int) -> list[Problem]:
 
 
 def _without_ids(found: list[Problem]) -> Callable[[Problem], Words]:
-    """A word may be an id if few other messages have it in the same place. Ids are at most half of a message."""
+    """A word may be an id if few other messages have it in the same place. Ids are at most half of a message,
+    and never all that is left of it.
+    """
     seen = Counter((len(each.words), at, word) for each in found for at, word in enumerate(each.words))
 
     def pattern(problem: Problem) -> Words:
         size = len(problem.words)
         words = tuple(word if seen[size, at, word] >= CROWD // 2 else WILD for at, word in enumerate(problem.words))
-        return words if 2 * (words.count(WILD) - problem.words.count(WILD)) <= size else problem.words
+        ids = words.count(WILD) - problem.words.count(WILD)
+        return words if 2 * ids <= size and words.count(WILD) < size else problem.words
 
     return pattern
 

@@ -54,6 +54,7 @@ def status(store: Store, target: Target) -> JobStatus:
         job.ended_at,
         settled,
         user=job.user,
+        calls=spec.client is not None,
     )
 
 

@@ -38,7 +38,7 @@ def explain(store: Store, target: Target, delays: list[Delay], most_memory: int)
             same[0].count = standing.counts[state]
     if target.whole:
         findings += _failed_chores(store, target)
-    if store.reader.spec(target.job.first_step).spec.client:
+    if standing.calls:
         for finding in findings:
             finding.next = _for_calls(finding.next)
     return Explanation(standing, sorted(findings, key=lambda finding: _ORDER.index(finding.state)))

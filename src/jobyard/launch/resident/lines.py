@@ -19,7 +19,8 @@ STUCK_SECONDS = 1.0  # between looks at a process that has not answered
 _OUT_OF_STEP = "its process printed more lines than it was given items; all but its answers must go to stderr"
 _UNFLUSHED = (
     "its process waits for another item, and has not answered this one; "
-    "it must print a line for each and flush it (for sed, tr or grep, put `stdbuf -oL` before the command)"
+    "it must print a line for each and flush it (for sed, tr or grep, put `stdbuf -oL` before the command; "
+    "for Debian's awk, give `-W interactive`)"
 )
 
 

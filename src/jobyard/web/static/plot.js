@@ -28,12 +28,13 @@ function newPlot(box, use) {
   const offered = { label: "on offer", stroke: colour("--quiet"), dash: [5, 4], points: { show: false } };
   offered.value = (self, _, series, at) => self.data[series].at(at ?? -1);
   const clock = (seconds) => (time) => new Date(1000 * time).toTimeString().slice(0, seconds ? 8 : 5);
+  const space = (_, __, first, last, width) => Math.max(90, width / (last - first)); // a tick a second at most
   const options = {
     ...plotSize(box),
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     scales: { y: { range: (_, __, most) => [0, Math.max(1, 1.1 * most)] } },
     axes: [
-      { ...axis, size: 28, space: 90, grid: { show: false }, values: (_, times, __, ___, step) => times.map(clock(step < 60)) },
+      { ...axis, size: 28, space, grid: { show: false }, values: (_, times, __, ___, step) => times.map(clock(step < 60)) },
       { ...axis, size: 44, grid: { stroke: colour("--line"), width: 1 } },
     ],
     series: [{ label: "at", value: (self, _, __, at) => clock(true)(self.data[0].at(at ?? -1)) }, ...pools.reverse(), offered],
