@@ -208,3 +208,27 @@ def test_a_copy_of_a_class_replaces_neither_the_original_nor_what_the_initialize
         print(Model.weight, Model().level())
     """)
     assert printed.splitlines() == ["6 2 True", "None 5"]
+
+
+def test_a_class_that_is_changed_and_changed_back(script):
+    printed = script("""
+        import jobyard
+
+        class Base:
+            size = 0
+
+            def look(self):
+                return self.size, level
+
+        class Derived(Base):
+            pass
+
+        with jobyard.Executor(1) as pool:
+            for kind, Base.size, level in (Base, 1, 1), (Derived, 2, 1), (Base, 1, 1), (Base, 1, 2), (Base, 1, 1):
+                print(*pool.submit(kind().look).result(), sep="", end=" ")
+            every = []
+            for kind, level in (Derived, 3), (Base, 4), (Derived, 3):
+                every.append(pool.submit(kind().look))
+            print([future.result()[1] for future in every])
+    """)
+    assert printed == "11 21 11 12 11 [3, 4, 3]\n"

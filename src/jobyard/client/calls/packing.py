@@ -6,9 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import starmap
 from operator import is_
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -47,6 +49,7 @@ class Packer:
         self._picklers = Picklers(self._key_of)
         self._functions: dict[int, _Pickled] = {}  # these two by id. A class that is called is in both
         self._classes: dict[int, _Pickled] = {}
+        self._versions = WeakKeyDictionary[type, tuple[bytes, int]]()  # a digest, and how often that has changed
         self._uploaded: set[bytes] = set()
         self._inlined: set[bytes] = set()
 
@@ -95,10 +98,21 @@ class Packer:
         if not pickler.copied:  # it can be imported
             _remember(self._classes, _Pickled(kind, b"", [], fixed=True))
             return None
+        # A process has one copy of each class, which each new key overwrites. So a key that was left must not recur.
+        others = (each for each in pickler.copied if isinstance(each, type) and each is not kind)
+        digests = [(kind, key), *((each, self._pickle(Pickler(lambda _: None), each)[0]) for each in others)]
+        key = key[:-8] + b"%08x" % sum(starmap(self._changes_to, digests))
         pickling.definitions[key] = kind
         self._upload_once(key, parts)
         _remember(self._classes, _describe(kind, key, pickler.copied))
         return key
+
+    def _changes_to(self, kind: type, digest: bytes) -> int:
+        before, changes = self._versions.setdefault(kind, (digest, 0))
+        if digest != before:
+            self._versions[kind] = digest, (changes := changes + 1)
+            self.forget_changeable()
+        return changes
 
     def _pickle(self, pickler: Pickler, value: object) -> tuple[bytes, Parts]:
         added = [folder for folder in sys.path if folder not in self._search_path]
