@@ -211,6 +211,30 @@ def test_a_program_waits_for_its_calls_before_it_ends(script, yard):
     assert os.path.exists("done")
 
 
+def test_a_forked_child_is_refused_and_leaves_its_parents_calls_alone(script):
+    printed = script("""
+        import jobyard, os, time
+
+        def gated():
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            return "done"
+
+        with jobyard.Executor(1) as pool:
+            futures = [pool.submit(gated) for _ in range(2)]
+            if not (child := os.fork()):
+                try:
+                    pool.submit(abs, 1)
+                except jobyard.Broken as error:
+                    print("forked" in error.cause, futures[1].cancel(), flush=True)
+                raise KeyboardInterrupt
+            os.waitpid(child, 0)
+            open("go", "w").close()
+            print(*(future.result() for future in futures))
+    """)
+    assert printed == "True False\ndone done\n"
+
+
 def test_bad_arguments_are_refused_and_submit_nothing(yard):
     for error, arguments in [
         (ValueError, {"max_workers": 0}),

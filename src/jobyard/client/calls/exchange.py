@@ -30,7 +30,7 @@ Recipient = Callable[[tuple[int, Outcome]], None]  # called once, with a positio
 PAGE_ROWS = 5000
 PAGE_BYTES = 1 << 20
 UPLOAD_BYTES = 4 << 20  # in one request
-MOST_UNSENT_BYTES = 256 << 20  # beyond which submitting waits
+MOST_UNSENT_CALLS, MOST_UNSENT_BYTES = 50_000, 256 << 20  # beyond either, submitting waits
 ABSENCE_SECONDS = 300  # for which unfinished calls wait for a server that has been stopped, or cannot be reached
 RETRY_SECONDS = 0.1
 SEND_SECONDS = 10  # that cancelling waits for a call to reach the server
@@ -74,7 +74,9 @@ class Exchange:
     def add(self, rows: list[Row], recipient: Recipient) -> int:
         """Returns the position of the first."""
         with self._lock:
-            while self._unsent_bytes > MOST_UNSENT_BYTES and (self._rows or self._sent < self._count):
+            while (unsent := self._count - self._sent) and (
+                unsent > MOST_UNSENT_CALLS or self._unsent_bytes > MOST_UNSENT_BYTES
+            ):
                 self.require_open()
                 self._progress.wait()
             if self._closed or self._refusal:
@@ -124,11 +126,20 @@ class Exchange:
 
     def abort(self) -> None:
         """Even the calls that are running are stopped."""
+        if not self._threads:
+            return
         self._refuse(Broken("The executor was interrupted.", "Make a new one."))
         with suppress(JobyardError):
             self._link.ask(calls.SealCalls(self.job), int, start=False)
             self._link.ask(requests.Steer(new_id(), "cancel", Text(self.job), Amendment()), int, start=False)
         self._end(everything(), CancelledError)
+
+    def disown(self) -> None:
+        """In a forked child, which has none of the threads and must leave its parent's calls alone."""
+        self._lock = threading.RLock()  # one of them may have held it
+        self._work = self._progress = threading.Condition(self._lock)
+        self._threads, self._recipients = [], {}
+        self._refusal = Broken("This executor belongs to the process that this one was forked from.", "Make a new one.")
 
     def join(self) -> None:
         if threading.current_thread() not in self._threads:

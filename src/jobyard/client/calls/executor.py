@@ -176,4 +176,9 @@ def _finish_all() -> None:
         _await_end(exchange)
 
 
-os.register_at_fork(after_in_child=_unfinished.clear)
+def _disown_all() -> None:
+    for exchange in _unfinished:
+        exchange.disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)
