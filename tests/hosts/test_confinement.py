@@ -48,13 +48,19 @@ def said(host, line, **how):
 
 def test_it_sees_no_home_no_state_no_secret_and_no_other_process(yard, host):
     (yard.home / "precious").write_text("state")
-    for path in (yard.home / "precious", Path.home(), jobyard.__file__, "/etc/passwd", "/run", "/sys"):
+    for path in (yard.home / "precious", Path.home(), jobyard.__file__, "/etc/hostname", "/run", "/sys"):
         assert "No such file" in said(host, f"ls -d {path}")
     environment = said(host, "env")
     assert "HOME=/tmp/home\n" in environment
     assert not any(word in environment for word in ("SECRET", "INVITATION", "PYTHON", str(yard.home)))
     assert said(host, "cd /proc; echo [0-9]*").split() == ["1", "2"]
     assert "Permission denied" in said(host, "cat /proc/1/environ")
+
+
+def test_it_can_look_up_itself_and_localhost_but_nobody_of_its_host(host):
+    assert said(host, "id -un; id -gn; getent passwd | cut -d: -f1,6") == "confined\nconfined\nconfined:/tmp/home\n"
+    for name in ("localhost", "$(uname -n)"):
+        assert said(host, f"perl -MSocket -e 'print inet_ntoa(inet_aton(shift))' {name}") == "127.0.0.1"
 
 
 def test_it_cannot_reach_a_port_or_a_socket_of_its_host(yard, host):

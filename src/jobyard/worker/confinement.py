@@ -30,6 +30,7 @@ _TO_START = {"PYTHONHOME": _PYTHON, "PYTHONPATH": _PACKAGES, "LD_LIBRARY_PATH": 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # The rest of /etc may hold what only the worker's account is meant to read.
 _CONFIGURATION = ("alternatives", "ld.so.*", "localtime", "os-release", "fonts", "python3*", "R", "java*", "perl")
+_STAND_INS = os.path.join(os.path.dirname(__file__), "etc")  # so that a task can look up its user and `localhost`
 _SPARE_UIDS = range(0x7000_0000, 0x7FFE_0000)  # that no distribution hands out
 
 
@@ -97,6 +98,7 @@ def _read_only(hidden: Iterable[str]) -> list[str]:
     words = [word for path in _SYSTEM for word in _as_it_is(path)]
     words += [word for path in ("/etc", f"{_PYTHON}/bin", _PACKAGES) for word in ("--dir", path)]  # open to all
     places = {path: path for path in configuration} | _installation()
+    places |= {f"/etc/{name}": os.path.join(_STAND_INS, name) for name in ("passwd", "group", "hosts")}
     words += [word for place, source in places.items() for word in ("--ro-bind", source, place)]
     places |= {path: path for path in _SYSTEM if not os.path.islink(path)}
     for path in sorted(filter(os.path.exists, hidden), reverse=True):  # the innermost first
