@@ -34,6 +34,18 @@ def test_it_reads_neither_the_lenders_home_nor_the_borrowers_environment_and_rea
     eventually(lambda: not lender.processes("jobyard.worker.guest"))
 
 
+def test_outputs_come_back_no_more_open_than_the_submitters_umask(found):
+    require_confinement()
+    borrower, lender = found("borrower"), found("lender")
+    lender.add_worker("idle", "--cpus", 1, "--mem", "2G")
+    befriend(borrower, lender)
+    borrower.bash(
+        "--borrow --out out", "mkdir out; umask > out/plain; touch out/open; chmod 6777 out/open", umask=0o027
+    )
+    assert borrower.read("out/plain") == "0027\n"
+    assert [borrower.mode(name) for name in ("out", "out/plain", "out/open")] == [0o750, 0o640, 0o750]
+
+
 def test_a_site_whose_workers_do_not_lend_says_so(found):
     borrower, lender = found("borrower"), found("lender")
     lender.add_worker("mine", "--no-lend")

@@ -26,7 +26,6 @@ PRINTED_BYTES = 64 << 20  # of stdout and stderr, in one batch
 OUTPUT_BYTES = 4 << 30  # of one attempt's files
 ENTRY_BYTES = OUTPUT_BYTES // MOST_ENTRIES // 4  # that a file counts for beyond its size, for each part of its path
 MOST_CPUS = 4096 * MILLI
-_NOWHERE = Raw(encode(Context(b"/", {}, 0o022, {}, "", "")))
 _BELIEVED = (None, "preempted", "lost", "host", "start", "memory", "time", "output")
 
 
@@ -67,6 +66,7 @@ class Customs:
     def __init__(self, guest: str) -> None:
         self._guest = guest
         self._cells: dict[int, set[int]] = {}  # by step
+        self._umasks: dict[int, int] = {}  # by step
         self._tallies: dict[int, _Tally] = {}
 
     def outbound(self, order: object) -> object:
@@ -74,7 +74,9 @@ class Customs:
             case Allocate(allocation):
                 spec = decode(order.spec, StepSpec)
                 self._cells[allocation.step] = _cells_used(spec)
-                return Allocate(allocation, "", spec=Raw(encode(_for_export(spec))), context=_NOWHERE)
+                umask = self._umasks[allocation.step] = decode(order.context, Context).umask
+                nowhere = Context(b"/", {}, umask, {}, "", "")
+                return Allocate(allocation, "", spec=Raw(encode(_for_export(spec))), context=Raw(encode(nowhere)))
             case Run(allocation, batch, step, tasks, number, limits, patience, tolerance):
                 rows = [_with_only(self._cells[step], row) for row in order.rows]
                 limits = replace(limits, checkpoint_at=None)
@@ -107,6 +109,10 @@ class Customs:
                 return "anything but its declared files"
         if not (batch := self._own(yard, ask.batch)) or ask.position not in batch.open_tasks():
             return None  # the relay refuses it
+        if isinstance(request, Seal):  # who else here may read or change an output is not for a peer to say
+            allowed = ~self._umasks.get(batch.slot.step.id, 0o077)
+            for listing in request.listings.values():
+                listing.entries[:] = [replace(entry, mode=entry.mode & allowed) for entry in listing.entries]
         tally = self._tallies.setdefault(ask.batch, _Tally())
         for output, within, size in files:
             key = hash((ask.position, output, within))
