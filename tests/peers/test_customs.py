@@ -90,6 +90,7 @@ def test_nonsense_costs_the_attempt_in_flight_and_disturbs_no_other_worker(site)
             assert guest.next(Refusal), number
         eventually(lambda job=job: site.causes(job) == ["lost"])
         site("cancel", job)
+    assert "may print at most 64M" in site.attempts(job)[0]["error"]
     assert "a commit failed" not in (site.home / "jobyard.log").read_text()
 
 

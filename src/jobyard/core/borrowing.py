@@ -79,7 +79,8 @@ def _review_guest(yard: Yard, guest: Worker) -> None:
         if slot.stopping:
             slot.stopping_since = min(slot.stopping_since, yard.now)
             if yard.now >= (due := slot.stopping_since + slot.step.policy.grace + ANSWER_SECONDS):
-                workers.on_died(yard, Died(guest.id))  # it can touch nothing here, whatever it still runs
+                # It can touch nothing here, whatever it still runs.
+                workers.on_died(yard, Died(guest.id, "its peer did not stop it in time"))
                 return
             yard.stir_at(due)
         else:

@@ -96,6 +96,7 @@ class Died(Struct):
     """The worker's process has ended, and so has all that it started."""
 
     worker: str
+    reason: str = "its worker died"
 
 
 class Dismissed(Struct):

@@ -31,7 +31,7 @@ def on_removed(yard: Yard, event: PeerRemoved) -> None:
         raise Refused(f"There is no peer named {event.name}.", "`jobyard peer list` shows those there are.")
     lending.turn_out(yard, peer)
     for guest in list(yard.workers_on.get(handle(event.name), ())):
-        workers.on_died(yard, Died(guest.id))
+        workers.on_died(yard, Died(guest.id, "its peer was removed"))
     del yard.peers[handle(event.name)]
     yard.store(Withdrawn(peer.stored))
     yard.outcome.effects.append(Wishes(peer.stored, []))

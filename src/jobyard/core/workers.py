@@ -255,7 +255,7 @@ def on_disconnected(yard: Yard, event: Disconnected) -> None:
 
 def on_died(yard: Yard, event: Died) -> None:
     if worker := yard.workers.get(event.worker):
-        _remove(yard, worker, "its worker died")
+        _remove(yard, worker, event.reason)
 
 
 def on_salvaged(yard: Yard, event: Salvaged) -> None:

@@ -90,8 +90,8 @@ class Hand:
             message = message if self._visit.user == OWNER else self._vetted(message)
         except Refused as refusal:
             self._caller.refuse(refusal.cause, refusal.cure)
-            if self._peer:
-                self._server.peers.see_off(self._id, self._peer)  # it may never answer the closing
+            if self._peer:  # it may never answer the closing
+                self._server.peers.see_off(self._id, self._peer, f"its peer was cut off. {refusal.cause}")
             return
         if isinstance(message, Ask):
             if self._customs and (objection := self._customs.objection(self._visit.yard, message)):

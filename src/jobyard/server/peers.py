@@ -143,12 +143,12 @@ class Peers:
         if (envoy := self._envoys.get(name)) is None or envoy.trouble:
             self.stir()  # it may just have started
 
-    def see_off(self, guest: str, peer: str) -> None:
+    def see_off(self, guest: str, peer: str, reason: str = "the connection to its peer ended") -> None:
         """A guest ends with its connection, and can touch nothing here, so no lease need be waited out."""
 
         def ending(_: Store) -> Died | Outcome:
             worker = self._yard.workers.get(guest)
-            return Died(guest) if worker and worker.stored.peer == peer else Outcome()
+            return Died(guest, reason) if worker and worker.stored.peer == peer else Outcome()
 
         self._pump.request(ending).add_done_callback(asyncio.Future.exception)  # or else the reload sees to it
         if (envoy := self._envoys.get(peer)) and envoy.wishes:
