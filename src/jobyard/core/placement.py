@@ -249,6 +249,9 @@ def _seek_room(yard: Yard, claim: Claim) -> None:
                 _fill(yard, worker)
         if len(takers) == wanted:  # other claims may have got there first
             yard.touched_claims[claim] = None
+        elif claim.step.party.limited and claim.step.party.headroom(claim.needs.resources) >= 1:
+            # A limit held its whole line back, and those behind it may suit a worker that it does not.
+            yard.touched_workers.update((worker, None) for worker in with_room(yard, claim.needs))
     if claim.priority is not None:
         for slot in yard.idle_slots:
             if slot.party is claim.step.party or takes(yard, slot.worker, claim.needs):
