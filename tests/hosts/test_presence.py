@@ -36,6 +36,8 @@ def test_tasks_make_way_when_the_owner_returns_to_the_desktop_and_come_back_late
     yard.add_worker("desk", "--when-idle", "0.5s")
     job = submit_gated(yard)
     assert yard.counts(job) == {"waiting": 1}
+    told = yard("why", job).stdout
+    assert (b"owner is there" in told, b"host resume" in told) == (True, False)
     desktop(idle="yes")
     started(yard)
     desktop(idle="no")

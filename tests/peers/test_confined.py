@@ -2,7 +2,7 @@
 
 import socket
 
-from tests.peers.sites import befriend
+from tests.peers.sites import Site, befriend
 from tests.support.foreman import require_confinement
 from tests.support.yard import eventually
 
@@ -44,6 +44,16 @@ def test_outputs_come_back_no_more_open_than_the_submitters_umask(found):
     )
     assert borrower.read("out/plain") == "0027\n"
     assert [borrower.mode(name) for name in ("out", "out/plain", "out/open")] == [0o750, 0o640, 0o750]
+
+
+def test_a_user_who_is_not_trusted_runs_only_sandboxed_tasks_and_is_told_so(found, tmp_path):
+    require_confinement()
+    site = found("site")
+    site.add_worker("c1", "--confine")
+    with Site("ann", tmp_path / "ann") as ann:
+        ann("join", site.write("for-ann", site("invite", "user", "ann").stdout))
+        assert "With --sandbox" in ann.why(ann.submit("--", "true"))
+        assert ann("run", "--sandbox", "--", "id", "-un").stdout == b"confined\n"
 
 
 def test_a_site_whose_workers_do_not_lend_says_so(found):

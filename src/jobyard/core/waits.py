@@ -158,14 +158,19 @@ def _without_hosts(yard: Yard, needs: Needs) -> Reason:
     if not any(in_service(each, needs) for each in yard.workers.values()) and (
         any(takes(yard, each, owners) for each in yard.workers.values()) or any(prospects.sources(yard, owners))
     ):
-        details = (f"The owner can start one with --trust {needs.user}, or you can bring your own.",)
+        details: tuple[str, ...] = (f"The owner can start one with --trust {needs.user}, or you can bring your own.",)
+        if not needs.confinable and any(each.stored.confines for each in yard.workers.values()):
+            details += ("With --sandbox, and without GPUs or services, they could run confined.",)
         return Reason(
             "waiting", "trust", "no worker that could run them accepts your tasks", details, ("jobyard worker",)
         )
     hosts = [host for host in known_hosts(yard, needs) if could_ever(needs, host.name, host.offer)][:SHOWN]
     views = [standings.host(yard, host) for host in hosts]
     states = tuple(f"{view.name} is {_state_for(view)}" for view in views)
-    cures = tuple(f"jobyard host resume {view.name}" for view in views if view.state != "unreachable")
+    barred = {host.name for host in hosts if host.draining or host.quarantines}
+    cures = tuple(
+        f"jobyard host resume {view.name}" for view in views if view.state != "unreachable" and view.name in barred
+    )
     return Reason("waiting", "hosts", "no host that could run them is available", states, cures or ("jobyard worker",))
 
 
