@@ -1,5 +1,6 @@
 """Holds the core's books against each other, and against its store."""
 
+import math
 from collections import Counter
 from itertools import chain
 
@@ -88,7 +89,14 @@ def _check_no_room_is_wasted(yard):
                 held = holds.foreseen(yard, worker)
                 outdated = worker.hold and (worker.stored.life or calendar.bookings(yard, worker))  # until its review
                 kept_out = outdated if not held else not held.admits(yard, step.claims[needs], standing)
+                kept_out = kept_out or (worker.hold and _has_stalled(yard, worker))
                 require(kept_out, "no task waits beside free room", step.id, history, worker.host.name)
+
+
+def _has_stalled(yard, worker):
+    """A task that was taken to be short is not. No event says so, though the room will now gather later."""
+    short = (slot for slot in worker.slots.values() if (slot.task_seconds or math.inf) < calendar.LONG_TASK)
+    return not all(calendar.is_brief(yard, slot) for slot in short)
 
 
 def _may_start(yard, step, history):
