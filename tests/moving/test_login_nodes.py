@@ -68,6 +68,7 @@ def test_work_waits_for_a_courier_that_was_killed_until_a_command_there_starts_a
     eventually(lambda: b"login2 is connected" in (yard.home / "jobyard.log").read_bytes())
     [courier] = couriers(yard)
     courier.kill()
+    eventually(lambda: not alive(courier.pid) and yard("status"))  # or the notice would await the courier's lease
     let_go(yard)
     eventually(lambda: b"courier on login2" in yard("why", job).stdout)
     assert not couriers(yard)

@@ -36,7 +36,7 @@ def dead(started=1):
 
 def test_a_home_of_a_newer_version_is_refused_untouched(yard):
     def files():
-        return {path: path.read_bytes() for path in yard.home.rglob("*") if path.name != "jobyard.log"}
+        return {path: path.is_dir() or path.read_bytes() for path in yard.home.rglob("*") if path.name != "jobyard.log"}
 
     yard.submit("--hold", "--", "true")
     yard("server", "stop")
