@@ -42,7 +42,7 @@ docs: $(DEV)/.installed
 
 # make bench [ONLY=name] [ROUNDS=n] [SCALE=0.1] [WORKLOAD_LOG=file.swf] [PUBLISH=1]
 bench: $(REGULAR)/.installed
-	-$(REGULAR)/bin/python $(LOCKED) hyperqueue
+	-$(REGULAR)/bin/python $(LOCKED) hyperqueue playwright
 	-$(MAKE) --no-print-directory --keep-going $(PEERS:%=build/%/.installed)
 	$(REGULAR)/bin/python -m bench $(ONLY) $(ROUNDS:%=--rounds %) $(SCALE:%=--scale %) $(if $(PUBLISH),--publish)
 
