@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-import jobyard
-
 CHECKOUT = Path(__file__).parent.parent.parent
 MANUAL = (CHECKOUT / "docs" / "python.md").read_text()
 EXAMPLES = re.findall(r"```(python|sh)\n(.*?)```\n\n```text\n(.*?)```", MANUAL, re.DOTALL)
@@ -43,18 +41,22 @@ def test_a_grid_search_gives_its_usual_answers(script, yard):
     assert (yard.status("last")["name"], list(yard.counts("last"))) == ("search", ["succeeded"])
 
 
-def test_joblib_keeps_its_processes_and_recovers_from_an_error(yard):
-    from joblib import Parallel, delayed, parallel_config
+def test_joblib_keeps_its_processes_and_recovers_from_an_error(yard, script):
+    script("""
+        import os, jobyard, pytest
+        from joblib import Parallel, delayed, parallel_config
 
-    jobyard.register_joblib()
-    with parallel_config("jobyard", n_jobs=2):
-        assert Parallel()(delayed(abs)(-number) for number in range(1000)) == list(range(1000))
-        assert Parallel()([delayed(os.getenv)("OMP_NUM_THREADS")]) == ["1"]
-        assert yard.status("last")["id"] == 1
-        with pytest.raises(ZeroDivisionError):
-            Parallel()(delayed(divmod)(1, number) for number in range(10))
-        assert list(Parallel(return_as="generator")(delayed(abs)(-number) for number in range(3))) == [0, 1, 2]
-    yard("cancel", "last")
+        jobyard.register_joblib()
+        with parallel_config("jobyard", n_jobs=2):
+            assert Parallel()(delayed(abs)(-number) for number in range(1000)) == list(range(1000))
+            assert Parallel()([delayed(os.getenv)("OMP_NUM_THREADS")]) == ["1"]
+            assert jobyard.Client().job("last").id == 1
+            with pytest.raises(ZeroDivisionError):
+                Parallel()(delayed(divmod)(1, number) for number in range(10))
+            assert list(Parallel(return_as="generator")(delayed(abs)(-number) for number in range(3))) == [0, 1, 2]
+    """)
+    yard("wait", "--all", expect=None)
+    assert yard.status("last")["ended_at"]
 
 
 def test_the_example_loses_a_worker_and_no_result(script):

@@ -15,6 +15,7 @@ gone() { is "$1" ''; }
 records() { (($(qacct -j "$1" | grep -c ^jobnumber) >= $2)); }
 ending() { await records "$1" "${2:-1}"; qacct -j "$1" | grep -E '^(taskid|failed|exit_status)'; }
 field() { qstat -j "$1" | grep -E "^($2):"; }
+says() { qstat -j "$1" | grep "$2"; }
 drop() { qdel "$@" >/dev/null; for job; do await gone "$job"; done; }
 sleeper() { script 'echo >.started' 'while [ ! -e .go ]; do sleep 0.1; done'; }
 start() { sleeper; submit "$@" job.sh; await test -e .started; }
@@ -236,7 +237,8 @@ scenario_exit_100() {
     submit -hold_jid "$first" -b y true
     await is "$first" Eqw
     state "$id"
-    qstat -j "$first" | grep -oE '^error.*|Job is in error state'
+    await says "$first" 'Job is in error state'  # only after the scheduler's next pass
+    qstat -j "$first" | grep ^error
     qrls "$first"
     state "$first"
     touch mended
