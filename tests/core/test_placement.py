@@ -4,6 +4,7 @@ import pytest
 
 from jobyard.model.errors import Refused
 from jobyard.model.spec import Ladder
+from tests.simulator import soak
 from tests.simulator.world import GIB
 
 
@@ -131,3 +132,8 @@ def test_room_that_was_kept_for_a_higher_priority_is_freed_when_that_job_is_canc
     assert small.state == "waiting"
     large[1].steer("cancel")
     assert small.state == "running"
+
+
+@pytest.mark.parametrize("seed", [20731, 20940])
+def test_a_task_that_falls_overdue_does_not_change_what_may_backfill(seed):
+    assert soak.run(seed).world.witness.executions

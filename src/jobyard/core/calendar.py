@@ -71,12 +71,16 @@ def latest_end(yard: Yard, slot: Slot) -> float:
     """If it is given no more tasks."""
     if slot.stopping:
         return yard.now + slot.step.policy.grace
-    limits = [batch.started + (batch.limits.time or math.inf) for batch in slot.batches.values()]
-    return max([yard.now, *limits])
+    return max(yard.now, _limits_end(slot))
 
 
 def likely_end(yard: Yard, slot: Slot) -> float:
-    return yard.now if slot.stopping or is_brief(yard, slot) else latest_end(yard, slot)
+    """It may be past. So the order in which slots end does not change as they fall overdue, which no event marks."""
+    return -math.inf if slot.stopping or is_brief(yard, slot) else _limits_end(slot)
+
+
+def _limits_end(slot: Slot) -> float:
+    return max((batch.started + (batch.limits.time or math.inf) for batch in slot.batches.values()), default=-math.inf)
 
 
 def bookings(yard: Yard, worker: Worker) -> list[Reservation]:

@@ -115,7 +115,7 @@ def _foresee(
         if room.fits(resources):
             break
         gone.add(slot)
-        start, room = calendar.likely_end(yard, slot), room.after(worker.stored.offer, slot.allocation, 1)
+        start, room = max(start, calendar.likely_end(yard, slot)), room.after(worker.stored.offer, slot.allocation, 1)
     cards = tuple(worker.stored.offer.gpu_ids[at] for at in room.pick_cards(resources.gpus))
     spare = room.after(worker.stored.offer, Portion(worker.host.name, resources, cards), -1)
     return Gathering(claim, standing, start, len(gone) - len(without), spare)
