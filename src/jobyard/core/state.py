@@ -315,7 +315,6 @@ class Yard:
     own_workers: dict[Worker, None] = field(default_factory=dict)  # the local one, and couriers
     leavers: dict[Worker, None] = field(default_factory=dict)
     batches: dict[int, Batch] = field(default_factory=dict)
-    couriers: dict[tuple[str, str], dict[Worker, None]] = field(default_factory=dict)  # by user and origin
     pools: dict[str, PoolState] = field(default_factory=dict)
     peers: dict[str, PeerState] = field(default_factory=dict)  # by handle
     queues: dict[str, QueueState] = field(default_factory=lambda: {DEFAULT_QUEUE: QueueState(Queue(DEFAULT_QUEUE))})
@@ -393,8 +392,8 @@ class Yard:
         return queue.parties.get(user) or queue.parties.setdefault(user, Party(user, queue, next(self.turns)))
 
     def touch_host(self, name: str) -> None:
-        for workers in self.couriers.values() if name == COURIER else [self.workers_on.get(name, {})]:
-            self.touched_workers.update(workers)
+        workers = self.own_workers if name == COURIER else self.workers_on.get(name, ())
+        self.touched_workers.update((worker, None) for worker in workers if worker.host.name == name)
 
     def roster_changed(self) -> None:
         """A host has come, gone, or gained or lost trust, so those passed over in its favour get another look."""

@@ -114,8 +114,6 @@ def enrol(yard: Yard, kept: stored.Worker) -> Worker:
     if kept.kind != "courier":
         worker.host = yard.hosts.setdefault(kept.host, worker.host)
         yard.workers_on.setdefault(kept.host, {})[worker] = None
-    else:
-        yard.couriers.setdefault((kept.user, kept.origin), {})[worker] = None
     worker.idle_since, worker.sole_step = yard.now, requisitions.sole_step(yard, kept)
     fairness.count_worker(yard, worker)
     if kept.kind != "joined":
@@ -299,8 +297,7 @@ def _remove(yard: Yard, worker: Worker, reason: str) -> None:
     del yard.workers[worker.id]
     eligibility.relist(yard, worker)
     fairness.count_worker(yard, worker)
-    couriers = yard.couriers.get((worker.stored.user, worker.stored.origin), {})
-    for roll in (yard.workers_on.get(worker.host.name, {}), couriers, yard.own_workers, yard.leavers):
+    for roll in (yard.workers_on.get(worker.host.name, {}), yard.own_workers, yard.leavers):
         roll.pop(worker, None)
     yard.touched_slots.update((slot, None) for slot in worker.slots.values())
     for batch in [batch for slot in worker.slots.values() for batch in reversed(slot.batches.values())]:
