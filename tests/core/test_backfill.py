@@ -39,6 +39,16 @@ def test_room_gathers_on_one_host_for_one_task(yard):
     assert wide.reason.details[-1].startswith("Room is gathering for them on c")
 
 
+def test_room_stops_gathering_for_a_task_that_another_of_its_size_has_passed(yard):
+    yard.add_worker("c1", cpus=2)
+    yard.submit(1, seconds=600)
+    yard.submit(1, cpus=2000)
+    small = yard.submit(1, seconds=100)
+    assert small.counts == {"waiting": 1}
+    urgent = yard.submit(1, cpus=2000, priority=1)
+    assert small.reason.summary.startswith(f"room on c1 is being kept for job {urgent.id}")
+
+
 def test_a_task_backfills_if_its_time_fits_and_why_says_what_would(yard):
     yard.add_worker("c1", cpus=2)
     yard.submit(1, seconds=600, time=Ladder(600, 600))

@@ -25,8 +25,15 @@ from tests.simulator.chaos import Chaos
 from tests.simulator.crowd import Crowd
 from tests.simulator.witness import Witness
 
+RARE_SEEDS = {
+    3007: "a reservation that is slow to end overlaps the next, beside --no-rerun tasks",
+    5394: "room gathers for a task, and one of the same size with a higher priority comes",
+    7331: "a service is evicted as a dependant is placed",
+    9435: "a crash loses the end of a task that stood in a reservation's way",
+}
 
-@pytest.mark.parametrize("seed", [*range(100), 7331])  # in the last, a service is evicted as a dependant is placed
+
+@pytest.mark.parametrize("seed", [*range(100), *RARE_SEEDS])
 def test_the_promises_hold(seed):
     assert soak.run(seed).world.witness.executions
 

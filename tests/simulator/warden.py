@@ -107,7 +107,7 @@ class Warden:
         outside = [each for id, each in self.allocations.items() if id in staying and not each.reservation]
         before, self._trespassing = self._trespassing, {}
         for allocation in (each for each in outside if not self._is_excused(each)):
-            if self._trespasses(allocation, outside, now):
+            if self._trespasses(allocation, outside, now, unstoppable=self._policies[allocation.step][-1].no_rerun):
                 since = self._trespassing[allocation] = before.get(allocation, now)
                 require(now - since < CLEARING_SECONDS, "no reservation is broken by other work", allocation)
 
@@ -144,9 +144,11 @@ class Warden:
         require(not inside, "a reservation's tasks end before it is released", inside)
         self._reservations[reservation.id] = None
 
-    def _trespasses(self, allocation, outside, now):
+    def _trespasses(self, allocation, outside, now, unstoppable=False):
         host = self._workers[allocation.worker].host
-        begun = (each for each in self._reservations.values() if each and each.start <= now)
+        begun = [each for each in self._reservations.values() if each and each.start <= now]
+        if unstoppable:  # one whose tasks are slow to stop overlaps the next, which nobody could reckon with
+            begun = [each for each in begun if now < each.end]
         portions = [portion for each in begun for portion in each.portions if portion.host == host.name]
         if not portions or host.requisition:
             return False

@@ -153,6 +153,9 @@ def _rerank(yard: Yard, claim: Claim) -> None:
     contends = bool(claim.piles) and (claim.needs.courier or may_grow(claim.step))
     if contends and claim.priority is None:
         lines.join(yard, claim)
+        for (needs, priority), holders in yard.holds.items():  # room may have gathered for one that it now passes
+            if needs == claim.needs and priority < claim.step.policy.priority:
+                yard.touched_workers.update(holders)
     elif not contends and claim.priority is not None:
         kind = claim.needs, claim.priority
         lines.leave(yard, claim)

@@ -75,7 +75,7 @@ def _begin(yard: Yard, state: ReservationState) -> None:
     if state.stored.state == "waiting":
         state.stored.state = "active"
         yard.store(state.stored)
-        _touch_hosts(yard, state.stored)
+    _touch_hosts(yard, state.stored)  # after a restart too: what was in its way may still be
 
 
 def _slots_of(yard: Yard, reservation: Reservation) -> list[Slot]:

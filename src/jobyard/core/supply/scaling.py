@@ -67,12 +67,11 @@ def _provide_for(yard: Yard, berths: list[_Berth], party: Party) -> Iterator[Cla
                 continue
             if expected.headroom(needs.resources) < 1:
                 break
-            if not any(prospects.sources(yard, needs)):
-                misses, least_missed = misses + 1, min(least_missed, needs.resources.mem)
-                continue
-            for claim in islice(_provide_for_line(yard, berths, expected, needs), MOST_MISSES):
-                misses, least_missed = misses + 1, min(least_missed, needs.resources.mem)
-                yield claim
+            hopeless = not any(prospects.sources(yard, needs))
+            left = [] if hopeless else list(islice(_provide_for_line(yard, berths, expected, needs), MOST_MISSES))
+            if hopeless or left:
+                misses, least_missed = misses + max(len(left), 1), min(least_missed, needs.resources.mem)
+            yield from left
 
 
 def _provide_for_line(yard: Yard, berths: list[_Berth], expected: Party, needs: Needs) -> Iterator[Claim]:

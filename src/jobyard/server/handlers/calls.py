@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import cast
 
 import msgspec
 from msgspec import Raw
@@ -14,6 +15,7 @@ from jobyard.model.codec import decode_any
 from jobyard.model.errors import Refused
 from jobyard.model.items import Calls
 from jobyard.model.ranges import Ranges
+from jobyard.model.records import Record
 from jobyard.model.sharing import OWNER
 from jobyard.model.stored import Step
 from jobyard.model.tasks import UNFINISHED, State
@@ -26,7 +28,6 @@ from jobyard.wire import calls
 PULSE_SECONDS = 5  # after which a client hears from the server, and is heard from again
 WITHDRAWAL_SECONDS = 10  # that a launcher has to say whether a call has started
 RESULT_BYTES = 2 << 20  # in one answer
-_ARRAY = b"\xdd"  # in MessagePack, before a length
 _FALLEN: tuple[State, ...] = ("failed", "cancelled", "skipped")
 
 
@@ -173,8 +174,8 @@ def _harvest(id: int, request: calls.CollectCalls, store: Store) -> calls.Harves
         raise Refused(f"Job {request.job} has been forgotten.", "Make a new executor.")
     step = store.reader.step(id)
     encoded, cursor, more = store.calls.records(request.job, request.cursor)
-    records = Raw(b"".join([_ARRAY, len(encoded).to_bytes(4), *encoded]))
-    harvest = calls.Harvest(records, [], cursor, request.ended + len(encoded), step.open)  # type: ignore[arg-type]
+    records = cast(list[Record], list(map(Raw, encoded)))  # sent as they were stored
+    harvest = calls.Harvest(records, [], cursor, request.ended + len(encoded), step.open)
     if not more and harvest.ended < _ended(step):
         piles = store.reader.piles(id, request.oldest, step.size, _FALLEN)
         harvest.dropped = [calls.Dropped(pile.tasks, pile.standing.history.note) for pile in piles]
