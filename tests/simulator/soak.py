@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 import time
-from multiprocessing import Pool
+from multiprocessing import get_context
 
 from tests.simulator.chaos import Chaos
 from tests.simulator.crowd import Crowd
@@ -40,7 +40,7 @@ def main(arguments=None):
         print(f"Seed {options.replay} passes.")
         return 0
     began, seeds = time.monotonic(), range(options.first, options.first + options.seeds)
-    with Pool(options.processes) as pool:
+    with get_context("fork").Pool(options.processes) as pool:
         failures = sorted(filter(None, pool.imap_unordered(failure_of, seeds, chunksize=20)))
     for seed, error in failures[:SHOWN]:
         print(f"Seed {seed}: {error[:400]}\n  python -m tests.simulator.soak --replay {seed}")

@@ -32,13 +32,14 @@ INSERT INTO outcome SELECT id, ?2, ?3, ?4, ?5, ?6 FROM task WHERE id = ?1
 ON CONFLICT (task) DO UPDATE SET (succeeded, attempt, inputs, outputs, execution) = (?2, ?3, ?4, ?5, ?6)
 WHERE (?2, ?3) > (succeeded, attempt)
 """
+# Without json(), SQLite may take what a subquery returns for text.
 _TASKS = """
 SELECT CAST(json_object(
     'name', name, 'id', id,
-    'parents', (SELECT json_group_array(parent) FROM edge WHERE child = id),
-    'children', (SELECT json_group_array(child) FROM edge WHERE parent = id),
-    'inputFiles', (SELECT json_group_array(key) FROM json_each(inputs)),
-    'outputFiles', (SELECT json_group_array(key) FROM json_each(outputs))
+    'parents', json((SELECT json_group_array(parent) FROM edge WHERE child = id)),
+    'children', json((SELECT json_group_array(child) FROM edge WHERE parent = id)),
+    'inputFiles', json((SELECT json_group_array(key) FROM json_each(inputs))),
+    'outputFiles', json((SELECT json_group_array(key) FROM json_each(outputs)))
 ) AS BLOB) FROM task LEFT JOIN outcome ON outcome.task = id ORDER BY task.rowid
 """
 _FILES = """
