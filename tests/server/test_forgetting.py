@@ -1,6 +1,7 @@
 """`forget` gives disk space back."""
 
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from jobyard.server.handlers.jobs import FORGOTTEN_ATTEMPTS, FORGOTTEN_JOBS
@@ -40,6 +41,21 @@ def test_a_step_with_more_attempts_than_fit_one_commit_is_forgotten_whole_and_al
     yard("run", "-f", "job.yaml")
     yard("forget", "1.a")
     assert [attempt["task"] for attempt in yard.attempts(1)] == ["b"]
+
+
+def test_a_retry_does_not_leave_a_step_half_forgotten(yard):
+    steps = f"a: {{array: 1-{4 * FORGOTTEN_ATTEMPTS}, command: ['true']}}, b: {{shell: test -e again && sleep 600}}"
+    (yard.folder / "job.yaml").write_text(f"steps: {{{steps}}}")
+    yard("run", "-f", "job.yaml", expect=1)
+    (yard.folder / "again").touch()
+    job, first_task, step = (yard.client().job(address) for address in ("1", "1.a/1", "1.a"))
+    with ThreadPoolExecutor() as threads:
+        forgetting = threads.submit(step.forget)
+        while list(first_task.attempts()) and not forgetting.done():  # without a pause, to come between two commits
+            pass
+        job.retry()
+        forgetting.result()
+    assert not list(step.attempts())
 
 
 def test_a_machine_is_erased_with_the_last_job_that_ran_on_it(yard):

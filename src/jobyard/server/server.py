@@ -74,6 +74,7 @@ class Server:
         self.succession = Succession(self, me.job)
         request_shape()  # now, rather than while a client waits
         self.ready = asyncio.Event()
+        self.forgetting = asyncio.Lock()  # a step is forgotten in several commits, between which no retry may come
         self.stopped = False
         self._ended = asyncio.Event()
         self._configuring = asyncio.Lock()

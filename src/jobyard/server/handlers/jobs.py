@@ -1,7 +1,7 @@
 """Submitting, steering and forgetting jobs."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from itertools import islice
 
@@ -86,7 +86,8 @@ async def steer(visit: Visit, request: requests.Steer) -> int:
     accounts = visit.server.gate.accounts() if request.action == "retry" else {}
     if visit.user != OWNER:
         vetting.vet_policy(request.amendment.values)
-    affected, job = await visit.server.pump.request(event, request.id), job_in(request.address)
+    async with visit.server.forgetting if request.action == "retry" else nullcontext():
+        affected, job = await visit.server.pump.request(event, request.id), job_in(request.address)
     await visit.server.watchers.until(lambda: not explain.recalling(visit.yard, job), RECALL_SECONDS, job)
     return affected
 
@@ -120,9 +121,10 @@ async def forget(visit: Visit, request: requests.Forget) -> int:
         return _slice_stop(store, target.parts[0]) < target.parts[0].stop
 
     async def all_slices() -> int:
-        while "." in request.address and await visit.read(request.address, is_large):
-            await visit.server.pump.request(first_slice)
-        forgotten = await visit.server.pump.request(first_slice, request.id)
+        async with visit.server.forgetting:
+            while "." in request.address and await visit.read(request.address, is_large):
+                await visit.server.pump.request(first_slice)
+            forgotten = await visit.server.pump.request(first_slice, request.id)
         await visit.server.disk.purge()
         return forgotten
 
