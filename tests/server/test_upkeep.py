@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from jobyard.server.handlers.upkeep import SLICE_BYTES
 from tests.support.yard import JOBYARD, Yard, eventually
 
 LARGE = ("head", "-c", "200000", "/dev/urandom")
@@ -14,7 +15,7 @@ def remarks(yard, expect=0):
 
 
 def test_a_copy_made_under_load_opens_beside_its_original_and_finishes_the_work(yard, tmp_path):
-    printed = yard("run", "--", *LARGE).stdout
+    printed = yard("run", "--", "head", "-c", 2 * SLICE_BYTES + 1, "/dev/urandom").stdout
     job = yard.submit("--array", "1-3000", "--", "echo", "{task}")
     eventually(lambda: yard.counts(job).get("succeeded"))
     yard("backup", tmp_path / "copy")

@@ -13,6 +13,8 @@ from jobyard.server.visits import Visit, answers
 from jobyard.store import backups
 from jobyard.wire import upkeep
 
+SLICE_BYTES = 8 << 20
+
 
 @answers(upkeep.Backup)
 async def backup(visit: Visit, request: upkeep.Backup) -> int:
@@ -47,7 +49,7 @@ async def _back_up(visit: Visit, folder: str) -> int:
 def _complete(home: Home, draft: Home, links: str, folder: str) -> int:
     backups.set_apart(draft.database)
     if os.path.isdir(links):
-        shutil.copytree(links, draft.packs)
+        shutil.copytree(links, draft.packs, copy_function=_copy_in_slices)
     for source, target in ((home.settings, draft.settings), (home.tls, draft.tls)):
         if os.path.exists(source):
             shutil.copy(source, target)
@@ -59,6 +61,16 @@ def _complete(home: Home, draft: Home, links: str, folder: str) -> int:
             os.close(descriptor)
     os.rename(draft.path, folder)
     return size
+
+
+def _copy_in_slices(source: str, target: str) -> None:
+    """Each slice is flushed, or the server's commits would wait behind gigabytes that the kernel writes at once."""
+    with open(source, "rb") as original, open(target, "wb") as copy:
+        shutil.copymode(source, target)
+        while data := original.read(SLICE_BYTES):
+            copy.write(data)
+            copy.flush()
+            os.fdatasync(copy.fileno())
 
 
 async def _check(visit: Visit) -> list[str]:
