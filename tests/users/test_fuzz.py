@@ -18,7 +18,7 @@ from jobyard.model.peers import Wish
 from jobyard.model.ranges import Ranges
 from jobyard.model.records import Chunk, Conditions, Phase, Record
 from jobyard.model.resources import Resources
-from jobyard.server.access import listener, quotas
+from jobyard.server.access import listener
 from jobyard.wire import calls, requests
 from jobyard.wire.frames import MAX_FRAME, frame
 from jobyard.wire.greeting import PROTOCOL, Greeting
@@ -138,16 +138,17 @@ def test_a_request_that_is_small_only_while_it_is_encoded(alice, chance):
             assert "would not send" in line.exchange(request).cause
 
 
-def test_answers_that_are_never_read_do_not_pile_up(yard, alice, shared_worker):
+def test_answers_that_are_read_late_do_not_pile_up(yard, alice, shared_worker):
     alice("run", "--", "head", "-c", "2M", "/dev/zero")
-    peak = peak_of(pid := yard.server_pid())
+    peak, asked = peak_of(pid := yard.server_pid()), 400
     with line_of(alice) as line:
-        line.socket.sendall(frame(requests.Output(Text("last"), ("stdout",))) * 800)
-        eventually(lambda: b"in the server's memory" in alice("status", expect=None).stderr)
-        yard("status")
-        assert peak_of(pid) - peak < 2 * quotas.BUFFERS.most
-        answers = iter(line.receive, None)
-        assert sum(isinstance(each, requests.Answer) for each in answers) < 400
+        line.socket.sendall(frame(requests.Output(Text("last"), ("stdout",))) * asked)
+        for _ in range(2):  # the second after a read, which moves what is queued below TLS
+            for _ in range(10):
+                alice("status")
+            assert isinstance(line.receive(), requests.Answer)
+        assert all(isinstance(line.receive(), requests.Answer) for _ in range(asked - 2))
+    assert peak_of(pid) - peak < MOST_GROWTH
 
 
 def messages_about(run):

@@ -145,8 +145,9 @@ class Connection:
             self.refuse(f"A value in this request is not valid: {str(error)[:200]}.", "Check the arguments' types.")
 
     async def _answer_in_turn(self, request: requests.Request) -> None:
-        """So that answers which are never read cannot pile up past the quota."""
+        """So that answers which are never read cannot pile up."""
         async with self._turn:
+            await self.channel.has_room.wait()
             if not self.channel.closed:
                 await self._answer(request)
                 self._keep_to_quota()

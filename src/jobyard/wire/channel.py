@@ -39,6 +39,8 @@ class Channel(asyncio.Protocol):
         self.frames = Frames(limit)
         self.closed = False
         self.transport: asyncio.Transport = _NoTransport()
+        self.has_room = asyncio.Event()  # cleared while the other end is behind with reading
+        self.has_room.set()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -50,6 +52,12 @@ class Channel(asyncio.Protocol):
     def buffered(self) -> int:
         """Bytes that are on their way in or out."""
         return self.frames.buffered + self.transport.get_write_buffer_size()
+
+    def pause_writing(self) -> None:
+        self.has_room.clear()
+
+    def resume_writing(self) -> None:
+        self.has_room.set()
 
     def data_received(self, data: bytes) -> None:
         self.frames.feed(data)
