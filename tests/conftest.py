@@ -8,8 +8,9 @@ from tests.support.yard import Yard
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# A shell starts its background jobs with SIGINT ignored, and what the tests start would inherit that.
+# A shell's background jobs ignore SIGINT, and under nohup SIGHUP too. What the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
