@@ -170,6 +170,15 @@ class TestJdf:
             "loud-1.2": f"TWO\n1 2 {host}\n",
         }
 
+    @pytest.mark.parametrize("stored", ["data/word", "data"])
+    def test_a_stored_file_is_replaced_whole_and_never_under_a_task_that_uses_it(self, yard, stored):
+        (yard.folder / "data").mkdir()
+        for content in ("the first, and longer\n", "second\n"):
+            write(yard.folder, "data/word", content)
+            remote = "cat $STORAGE/data/word; ln $STORAGE/data/word $STORAGE/in-use-$JOB; cat $STORAGE/in-use-1"
+            write(yard.folder, "job.jdf", f"job :\ntask :\ninit : store {stored} {stored}\nremote : {remote}\n")
+            assert yard("run", "-f", "job.jdf").stdout.decode() == f"{content}the first, and longer\n"
+
     @pytest.mark.parametrize("site", ["north", "south"])
     def test_requirements_choose_the_host_and_conditions_the_files(self, yard, site):
         yard("server", "start", "--no-local-worker")

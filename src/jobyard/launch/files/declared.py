@@ -20,7 +20,7 @@ from jobyard.launch.troubles import Trouble, legible
 from jobyard.model.errands import Survey, Surveyed
 from jobyard.model.files import MOST_ENTRIES, UNSTEADY, WRITTEN, FileRecord, Listing, Place, Precedent
 from jobyard.model.items import Row
-from jobyard.model.spec import Program, Watch
+from jobyard.model.spec import STORAGE, Program, Watch
 from jobyard.model.templates import Template, fill
 from jobyard.model.temps import WILDCARD
 
@@ -138,12 +138,7 @@ class Files:
             if place.path not in found:
                 hint = " (a declared path is no pattern: give its folder)" * bool(WILDCARD.search(place.path))
                 raise Trouble("start", f"no such input: {legible(place.path)}{hint}")
-        crossed, site = 0, self._site
-        for index, listing in self._listings.items():
-            _make_parent(name := self._inputs[index].name)
-            crossed += transfer.stage_in(site.supervisor, site.store, index, listing, name, self._pulse)
-        for index, listing in self._listings.items():  # last, since inputs may overlap and be read-only
-            transfer.set_modes(listing, self._inputs[index].name)
+        crossed = self._bring_in()
         for index, place in self._outputs.items():
             if tree := checksums.walk(place.here):
                 time.sleep(max(0, checksums.unsettled_for(tree)))
@@ -178,6 +173,21 @@ class Files:
                 now = self._site.sums.record(file.role, file.path, file.path, self._keep_up, file)
                 if now is None or now.sha256 != file.sha256:
                     file.stamp = UNSTEADY
+
+    def _bring_in(self) -> int:
+        """Other tasks may be using what is in the storage, so files get there only when they are whole."""
+        crossed, site = 0, self._site
+        names = {index: self._inputs[index].name for index in self._listings}
+        drafts = {index: b".jobyard-%d" % index for index, name in names.items() if name.startswith(STORAGE + b"/")}
+        for index, listing in self._listings.items():
+            _make_parent(names[index])
+            top = drafts.get(index, names[index])
+            crossed += transfer.stage_in(site.supervisor, site.store, index, listing, top, self._pulse)
+        for index, listing in self._listings.items():  # last, since inputs may overlap and be read-only
+            transfer.set_modes(listing, drafts.get(index, names[index]))
+        for index, draft in drafts.items():
+            transfer.move(self._listings[index], draft, names[index])
+        return crossed
 
     def _as_if_untidied(self, file: FileRecord, precedent: Precedent) -> FileRecord:
         for listing in self._listings.values():

@@ -76,6 +76,15 @@ def set_modes(listing: Listing, top: bytes) -> None:
         os.chmod(_at(top, entry), entry.mode & 0o777 | (0o700 if stat.S_ISDIR(entry.mode) else 0))
 
 
+def move(listing: Listing, draft: bytes, top: bytes) -> None:
+    """Each file takes the place of its namesake in one step."""
+    for entry in listing.entries:
+        if stat.S_ISDIR(entry.mode):
+            os.makedirs(_at(top, entry), exist_ok=True)
+        else:
+            os.replace(_at(draft, entry), _at(top, entry))
+
+
 def stage_out(supervisor: Supervisor, index: int, top: bytes, tree: Tree) -> dict[bytes, bytes]:
     """Returns the checksums of what was sent, by its place within `top`."""
     sent = {}
