@@ -16,7 +16,7 @@ SIZE = 12 << 20  # more than is ever in flight
 
 
 def courier_of(yard):
-    return next(process for process in yard.processes("jobyard.worker") if "courier" in process.cmdline())
+    return yard.processes("jobyard.worker", "courier")[0]
 
 
 def kill(yard, victim, link):

@@ -50,4 +50,4 @@ class Elsewhere:
 
 
 def couriers(yard):
-    return [process for process in yard.processes("jobyard.worker") if "courier" in process.cmdline()]
+    return yard.processes("jobyard.worker", "courier")

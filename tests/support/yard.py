@@ -150,13 +150,15 @@ class Yard:
             lambda: path.exists() and path.read_text().endswith("\n") and (path.read_text().split() or [""])
         )
 
-    def processes(self, module=None):
-        """The living processes that this test has caused; or those among them that run `python -m MODULE`."""
+    def processes(self, module=None, argument=None):
+        """The living processes that this test has caused; or those that run `python -m MODULE ... ARGUMENT`."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get("TEST_MARK") == self.mark and module in (None, *process.cmdline()[:4]):
-                    found.append(process)
+                if process.environ().get("TEST_MARK") == self.mark:
+                    words = process.cmdline()
+                    if module in (None, *words[:4]) and argument in (None, *words):
+                        found.append(process)
         return found
 
     def _scratch_of(self, worker):
