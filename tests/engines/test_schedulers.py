@@ -178,7 +178,10 @@ def test_defaults_that_suit_the_users_own_jobs_do_not_break_a_pool(yard, grideng
     (yard.folder / ".sge_request").write_text("-sync y -b y -cwd -m bea\n")
     add_pool(yard, "gridengine", "--max-workers", 1)
     assert b"mail_options" not in yard("run", "--shell", "--", "qstat -j $JOB_ID").stdout
-    assert [worker["engine_job"] for worker in pool_of(yard)["workers"]] == gridengine.jobs()
+    [id] = gridengine.jobs()
+    eventually(lambda: not yard.processes(argument="-terse"))  # qsub may end after the task, but not after its worker
+    eventually(lambda: [worker["engine_job"] for worker in pool_of(yard)["workers"]] == [id])
+    assert gridengine.jobs() == [id]
 
 
 def test_a_home_may_have_any_name(yard, scheduler):
