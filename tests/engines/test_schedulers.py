@@ -179,7 +179,7 @@ def test_defaults_that_suit_the_users_own_jobs_do_not_break_a_pool(yard, grideng
     add_pool(yard, "gridengine", "--max-workers", 1)
     assert b"mail_options" not in yard("run", "--shell", "--", "qstat -j $JOB_ID").stdout
     [id] = gridengine.jobs()
-    eventually(lambda: not yard.processes(argument="-terse"))  # qsub may end after the task, but not after its worker
+    eventually(lambda: not yard.processes(argument="-terse"), seconds=30)  # qsub, well before its timeout
     eventually(lambda: [worker["engine_job"] for worker in pool_of(yard)["workers"]] == [id])
     assert gridengine.jobs() == [id]
 

@@ -1,5 +1,6 @@
 """Grid Engine, through qsub, qstat and qdel."""
 
+import asyncio
 import math
 import os
 import pwd
@@ -12,6 +13,7 @@ from jobyard.engines.engine import Engine, EngineError, Submission, id_in, in_sh
 from jobyard.model.pools import Listed
 
 _NOT_BY_DEFAULT = ("-b", "n", "-sync", "n", "-m", "n", "-r", "n")  # whatever a `.sge_request` says
+_LINGER_SECONDS = 5  # of qsub, between looks for its job
 
 
 class GridEngine(Engine):
@@ -21,7 +23,16 @@ class GridEngine(Engine):
         argv += ["-N", job.name, "-wd", "/", "-j", "y", "-o", job.plain_log]
         for option, value in (("-q", job.queue), ("-p", -job.demotion), ("-hold_jid", job.after)):
             argv += [option, str(value)] if value else []
-        return id_in(await self.run("qsub", *argv, job.script), r"(?:Your job )?([0-9]+)(?: \(.*submitted)?", "qsub")
+        qsub = asyncio.create_task(self.run("qsub", *argv, job.script))
+        try:
+            # A `-sync y` in a `.sge_request` outranks our `-sync n`, and qsub is then silent until the job ends.
+            while not (await asyncio.wait([qsub], timeout=_LINGER_SECONDS))[0]:
+                with suppress(EngineError):
+                    if ids := [each.engine_id for each in await self.jobs(job.name) if each.name == job.name]:
+                        return ids[0]
+        finally:
+            qsub.cancel()
+        return id_in(qsub.result(), r"(?:Your job )?([0-9]+)(?: \(.*submitted)?", "qsub")
 
     async def jobs(self, prefix: str) -> list[Listed]:
         from xml.etree import ElementTree  # which would slow the start of every server
